@@ -1,0 +1,79 @@
+from __future__ import annotations
+
+import hashlib
+import secrets
+from datetime import timedelta
+
+from django.conf import settings
+from django.core.exceptions import ValidationError
+from django.db import IntegrityError, models, transaction
+from django.urls import reverse
+from django.utils import timezone
+
+from apps.accounts.models import ApiToken, Membership, Organization, SignInLink, User
+from dagyard.errors import ConflictError, InvalidError
+
+LINK_LIFETIME = timedelta(hours=24)
+
+
+def digest(secret: str) -> str:
+    return hashlib.sha256(secret.encode()).hexdigest()
+
+
+def save_named(thing: models.Model, slug: str) -> None:
+    """Save an organization or a project whose name a person chose."""
+    kind = thing._meta.verbose_name
+    try:
+        thing.clean_fields()
+        with transaction.atomic():
+            thing.save()
+    except ValidationError as error:
+        raise InvalidError(f"“{slug}” cannot name the {kind}. {' '.join(error.messages)}") from None
+    except IntegrityError:
+        raise ConflictError(f"The {kind} “{slug}” already exists.") from None
+
+
+def user_find(email: str) -> User:
+    try:
+        return User.objects.get_by_natural_key(email)
+    except User.DoesNotExist:
+        raise InvalidError(f"No user has the address {email}. `dagyard admin token` makes one.") from None
+
+
+@transaction.atomic
+def organization_create(*, slug: str, owner: User) -> Organization:
+    organization = Organization(slug=slug)
+    save_named(organization, slug)
+    Membership.objects.create(organization=organization, user=owner, role=Membership.Role.OWNER)
+    return organization
+
+
+@transaction.atomic
+def owner_ensure(*, email: str, slug: str) -> User:
+    try:
+        user = User.objects.filter(email=User.normalize_username(email)).first() or User.objects.create_user(email)
+    except ValidationError:
+        raise InvalidError(f"“{email}” is not an email address.") from None
+    organization = Organization.objects.filter(slug=slug).first() or organization_create(slug=slug, owner=user)
+    Membership.objects.get_or_create(organization=organization, user=user, defaults={"role": Membership.Role.OWNER})
+    return user
+
+
+def token_create(*, user: User) -> str:
+    secret = f"dyt_{secrets.token_urlsafe(32)}"
+    ApiToken.objects.create(user=user, digest=digest(secret))
+    return secret
+
+
+def sign_in_link_create(*, user: User) -> str:
+    secret = secrets.token_hex(24)
+    SignInLink.objects.filter(created_at__lt=timezone.now() - LINK_LIFETIME).delete()
+    SignInLink.objects.create(user=user, digest=digest(secret))
+    return settings.BASE_URL + reverse("sign_in_link", args=[secret])
+
+
+def sign_in_link_redeem(secret: str) -> User | None:
+    fresh = SignInLink.objects.filter(created_at__gte=timezone.now() - LINK_LIFETIME, user__is_active=True)
+    link = fresh.filter(digest=digest(secret)).first()
+    # Of two requests at once, only one deletes the row.
+    return link.user if link and link.delete()[0] else None

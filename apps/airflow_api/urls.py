@@ -1,0 +1,32 @@
+from django.urls import path
+
+from apps.airflow_api import dags, instances, logs, pools, runs, secrets, xcoms
+
+_DAG = "dags/<dag_id>"
+_RUN = f"{_DAG}/dagRuns/<run_id>"
+_TASK = f"{_RUN}/taskInstances/<task_id>"
+
+_ROUTES = {
+    _RUN: runs.RunDetail,
+    f"{_DAG}/dagRuns": runs.RunList,
+    _DAG: dags.DagDetail,
+    "dags": dags.DagList,
+    "importErrors": dags.ImportErrorList,
+    f"{_DAG}/clearTaskInstances": instances.Clear,
+    f"{_RUN}/clear": instances.ClearRun,
+    f"{_RUN}/taskInstances": instances.InstanceList,
+    _TASK: instances.InstanceDetail,
+    f"{_TASK}/<int:map_index>": instances.InstanceDetail,
+    f"{_TASK}/logs/<int:try_number>": logs.TaskLog,
+    f"{_TASK}/xcomEntries": xcoms.XComList,
+    f"{_TASK}/xcomEntries/<path:key>": xcoms.XComDetail,
+    "variables": secrets.VariableList,
+    "variables/<path:key>": secrets.VariableDetail,
+    "connections": secrets.ConnectionList,
+    "connections/<path:key>": secrets.ConnectionDetail,
+    "pools": pools.PoolList,
+    "pools/<path:name>": pools.PoolDetail,
+}
+urlpatterns = [
+    path(f"v{api}/{route}", view.as_view(), {"api": api}) for route, view in _ROUTES.items() for api in (2, 1)
+]

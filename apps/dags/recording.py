@@ -1,0 +1,170 @@
+"""Storing what parsing found."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+
+import msgspec
+from django.db import transaction
+from django.db.models import Min
+from django.utils import timezone
+
+from apps.dags.models import Dag, DagVersion
+from apps.deployments.models import DagFile, Deployment
+from apps.deployments.services import active_deployment
+from apps.jobs.models import Job
+from apps.jobs.services import job_request, wake
+from apps.vault.services import revisions
+from dagyard_core.spec import DagSpec
+from dagyard_core.wire import Parsed, Problem
+
+REPARSE_INTERVAL = timedelta(minutes=5)
+_COPIED = [
+    "version", "is_active", "has_import_error", "file", "display_name", "description", "schedule_summary", "tags",
+    "owners", "max_active_runs", "max_active_tasks", "parsed_at", "is_planned", "check_at",
+]  # fmt: skip
+
+
+@dataclass
+class FileReport:
+    parsed: Parsed
+    reads: dict[str, int] = field(default_factory=dict)
+
+
+def version_new(dag: Dag, deployment: Deployment, file: str, spec: DagSpec) -> DagVersion:
+    text = msgspec.json.encode(spec).decode()
+    return DagVersion(project_id=deployment.project_id, dag=dag, deployment=deployment, file=file, spec_json=text)
+
+
+@transaction.atomic
+def deployment_activate(*, deployment: Deployment, reports: dict[str, FileReport]) -> None:
+    """Make a built deployment the active one, unless a later one already is."""
+    deployment.project.lock()
+    deployment.refresh_from_db(fields=["status"])
+    if deployment.status != Deployment.Status.BUILDING:
+        return
+    previous = active_deployment()
+    if previous and previous.number > deployment.number:
+        Deployment.objects.filter(pk=deployment.pk).update(status=Deployment.Status.SUPERSEDED)
+        return
+    Deployment.objects.filter(status=Deployment.Status.ACTIVE).update(status=Deployment.Status.SUPERSEDED)
+    deployment.status = Deployment.Status.ACTIVE
+    if not any(report.parsed.dags or report.parsed.problem for report in reports.values()):
+        where = "the project" if deployment.dags_folder == "." else f"{deployment.dags_folder}/"
+        deployment.warnings.append(
+            f"No DAG was found in {where}. A DAG's file ends in .py and holds the words “airflow” and “dag”."
+        )
+    deployment.save(update_fields=["status", "warnings"])
+    _record(deployment, reports, whole=True)
+    if previous:  # Its tasks may have written more during the build.
+        job_request(project_id=deployment.project_id, kind=Job.Kind.CARRY, subject=previous.pk)
+
+
+@transaction.atomic
+def files_record(*, deployment: Deployment, reports: dict[str, FileReport]) -> None:
+    """For some files of the active deployment, parsed again."""
+    deployment.project.lock()
+    if active_deployment() == deployment:
+        _record(deployment, reports, whole=False)
+
+
+def _record(deployment: Deployment, reports: dict[str, FileReport], *, whole: bool) -> None:
+    now = timezone.now()
+    dags = {dag.dag_id: dag for dag in Dag.objects.select_for_update(no_key=True).order_by("pk")}
+    # A DAG whose file was not parsed now stays as it is, and keeps its id.
+    untouched = {
+        dag.dag_id: dag.file for dag in dags.values() if dag.is_active and not whole and dag.file not in reports
+    }
+    problems = {path: report.parsed.problem for path, report in reports.items() if report.parsed.problem}
+    failed = set(problems)
+    found = _settle_claims(reports, {dag.dag_id: dag.file for dag in dags.values()}, untouched, problems)
+
+    changed = []
+    for dag in dags.values():
+        if dag.is_active and dag.dag_id not in found and dag.dag_id not in untouched:
+            dag.is_active = dag.has_import_error = dag.file in failed
+            dag.check_at = now
+            changed.append(dag)
+    for dag_id, (path, spec) in found.items():
+        dag = dags.setdefault(
+            dag_id, Dag(project_id=deployment.project_id, dag_id=dag_id, is_paused=spec.paused_at_first)
+        )
+        _describe(dag, path, spec, now)
+        changed.append(dag)
+    Dag.objects.bulk_create([dag for dag in changed if dag.pk is None])
+    versions = [version_new(dags[dag_id], deployment, *found[dag_id]) for dag_id in found]
+    if not whole:
+        current = DagVersion.objects.filter(pk__in=[dag.version_id for dag in changed if dag.version_id])
+        same = set(current.filter(deployment=deployment).values_list("dag_id", "file", "spec_json"))
+        versions = [version for version in versions if (version.dag_id, version.file, version.spec_json) not in same]
+    for version in DagVersion.objects.bulk_create(versions, batch_size=500):
+        dag, spec = version.dag, found[version.dag.dag_id][1]
+        dag.version, dag.is_planned = version, False
+        if spec.schedule.kind != "never" or dag.next_run_after or dag.check_at:
+            dag.check_at = now
+    Dag.objects.bulk_create(changed, update_conflicts=True, unique_fields=["id"], update_fields=_COPIED, batch_size=500)
+    _record_files(deployment, reports, problems, now)
+    wake("tick")
+
+
+def _settle_claims(
+    reports: dict[str, FileReport], homes: dict[str, str], untouched: dict[str, str], problems: dict[str, Problem]
+) -> dict[str, tuple[str, DagSpec]]:
+    """Each dag_id's file and definition. Of two files that claim one, the one that already had it keeps it."""
+    claims: dict[str, dict[str, DagSpec]] = defaultdict(dict)
+    for path, report in sorted(reports.items()):
+        for spec in report.parsed.dags:
+            claims[spec.dag_id][path] = spec
+    found = {}
+    for dag_id, specs in claims.items():
+        owner = untouched.get(dag_id) or (homes[dag_id] if homes.get(dag_id) in specs else next(iter(specs)))
+        for path, spec in specs.items():
+            if path == owner:
+                found[dag_id] = path, spec
+            else:
+                message = f"The DAG {dag_id!r} is defined in both {owner} and {path}. The one in {owner} is used."
+                problems[path] = Problem(message, reports[path].parsed.lines.get(dag_id))
+    return found
+
+
+def _describe(dag: Dag, path: str, spec: DagSpec, now: datetime) -> None:
+    if not dag.is_active:
+        dag.check_at = now
+    dag.is_active, dag.has_import_error, dag.file, dag.parsed_at = True, False, path, now
+    dag.display_name, dag.description = spec.display_name or spec.dag_id, spec.description
+    dag.schedule_summary, dag.tags, dag.owners = spec.schedule.summary, spec.tags, spec.owners
+    if dag.pk and dag.max_active_runs != spec.max_active_runs:
+        dag.check_at = now
+    dag.max_active_runs, dag.max_active_tasks = spec.max_active_runs, spec.max_active_tasks
+
+
+def _record_files(
+    deployment: Deployment, reports: dict[str, FileReport], problems: dict[str, Problem], now: datetime
+) -> None:
+    current = revisions({name for report in reports.values() for name in report.reads})
+    files = []
+    for path, report in reports.items():
+        problem = problems.get(path, Problem(""))
+        stale = any(current.get(name, 0) != revision for name, revision in report.reads.items())
+        files.append(
+            DagFile(
+                project_id=deployment.project_id,
+                deployment=deployment,
+                path=path,
+                error=problem.message,
+                line=problem.line,
+                trace=problem.trace,
+                reads=report.reads,
+                parsed_at=now,
+                reparse_at=now if stale else now + REPARSE_INTERVAL if report.parsed.volatile else None,
+            )
+        )
+    fields = ["error", "line", "trace", "reads", "parsed_at", "reparse_at"]
+    DagFile.objects.bulk_create(
+        files, update_conflicts=True, unique_fields=["deployment", "path"], update_fields=fields, batch_size=500
+    )
+    if soonest := deployment.files.aggregate(soonest=Min("reparse_at"))["soonest"]:
+        pk, wait = deployment.project_id, (soonest - now).total_seconds()
+        job_request(project_id=pk, kind=Job.Kind.REPARSE, subject=pk, after_seconds=wait)

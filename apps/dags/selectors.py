@@ -1,0 +1,75 @@
+from __future__ import annotations
+
+import functools
+from dataclasses import dataclass
+
+from django.http import Http404
+
+from apps.dags.models import Dag, DagVersion
+from apps.deployments.models import Deployment
+from apps.projects.models import Project
+from dagyard import db
+from dagyard_core import timetables
+from dagyard_core.graph import Graph
+from dagyard_core.spec import DagSpec
+
+
+def dag_get(project: Project, dag_id: str) -> Dag:
+    statement = "SELECT * FROM dags_dag WHERE project_id = %(project)s AND dag_id = %(dag_id)s"
+    if not (dag := db.first(Dag, statement, project=project.pk, dag_id=dag_id)):
+        raise Http404(f"There is no DAG {dag_id}.")
+    return dag
+
+
+def dag_lock(pk: int) -> Dag:
+    """Take it after any runs, never before: docs/architecture.md gives the order of locks."""
+    dag = db.first(Dag, "SELECT * FROM dags_dag WHERE id = %(pk)s FOR NO KEY UPDATE", pk=pk)
+    assert dag
+    return dag
+
+
+@dataclass(frozen=True)
+class Version:
+    """A DAG version, with all that is derived from it."""
+
+    pk: int
+    dag_pk: int
+    file: str
+    deployment: Deployment
+    spec: DagSpec
+
+    @property
+    def project(self) -> Project:
+        return self.deployment.project
+
+    @functools.cached_property
+    def graph(self) -> Graph:
+        return Graph(self.spec)
+
+    @functools.cached_property
+    def shape(self) -> str:
+        return self.spec.shape()
+
+    @property
+    def window(self) -> timetables.Window:
+        return timetables.Window(self.spec.earliest, self.spec.latest, self.spec.catchup)
+
+    @property
+    def is_planned_in_sandbox(self) -> bool:
+        kind = self.spec.schedule.kind
+        return kind == "custom" or (self.spec.reads_clock and kind != "never")
+
+    def timetable(self) -> timetables.Timetable:
+        return timetables.build(self.spec.schedule)
+
+
+@functools.lru_cache(maxsize=1024)
+def version_get(pk: int) -> Version:
+    """`pk` comes from a row that the caller was allowed to read, so no scope applies."""
+    row = DagVersion._base_manager.select_related("deployment__project__organization").get(pk=pk)
+    return Version(row.pk, row.dag_id, row.file, row.deployment, row.spec)
+
+
+def current_version(dag: Dag) -> Version:
+    assert dag.version_id  # Empty only inside the transaction that creates the DAG.
+    return version_get(dag.version_id)

@@ -1,0 +1,193 @@
+"""Reading what people upload: a zip, a tar, one Python file or a folder. Nothing in it is trusted."""
+
+from __future__ import annotations
+
+import functools
+import gzip
+import lzma
+import os
+import re
+import stat
+import tarfile
+import zipfile
+import zlib
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager, suppress
+from pathlib import Path, PurePosixPath
+from typing import IO, Literal, NamedTuple
+
+from pathspec import GitIgnoreSpec
+
+from dagyard.errors import InvalidError, TooLargeError
+from dagyard_core.limits import MB
+
+UPLOAD_BYTES = 100 * MB
+UNPACKED_BYTES = 500 * MB
+ENTRIES = 50_000
+_LONGEST_PATH = 1000
+_CLUTTER = frozenset({"__MACOSX", ".DS_Store", "Thumbs.db", "desktop.ini", "__pycache__", ".git", ".ipynb_checkpoints"})
+_CORRUPT = (
+    zipfile.BadZipFile, tarfile.TarError, gzip.BadGzipFile, zlib.error, lzma.LZMAError, EOFError, UnicodeDecodeError,
+)  # fmt: skip
+
+
+class Entry(NamedTuple):
+    name: str
+    kind: Literal["file", "folder", "link", "other"]
+    size: int = 0
+    executable: bool = False
+    open: Callable[[], AbstractContextManager[IO[bytes]]] | None = None
+    target: str = ""
+
+
+def _zip_entries(archive: zipfile.ZipFile) -> Iterator[Entry]:
+    for info in archive.infolist():
+        name, mode = info.filename.replace("\\", "/"), info.external_attr >> 16  # Windows tools write backslashes.
+        if not info.flag_bits & 0x800:
+            with suppress(UnicodeError):  # macOS writes UTF-8 names without the flag that says so.
+                name = name.encode("cp437").decode()
+        if info.flag_bits & 1:
+            raise InvalidError("The zip is protected by a password. Upload one that is not.")
+        if name.endswith("/"):
+            yield Entry(name, "folder")
+        elif stat.S_ISLNK(mode):
+            with archive.open(info) as link:
+                yield Entry(name, "link", target=os.fsdecode(link.read(_LONGEST_PATH)))
+        else:
+            yield Entry(name, "file", info.file_size, bool(mode & 0o100), functools.partial(archive.open, info))
+
+
+def _tar_entries(archive: tarfile.TarFile) -> Iterator[Entry]:
+    def reader(member: tarfile.TarInfo) -> IO[bytes]:
+        try:
+            file = archive.extractfile(member)
+        except (KeyError, RecursionError):
+            file = None
+        if file is None:
+            raise tarfile.ReadError(f"{member.name} is a hard link to no file")
+        return file
+
+    for member in archive:
+        if member.isfile() or member.islnk():
+            yield Entry(member.name, "file", member.size, bool(member.mode & 0o100), functools.partial(reader, member))
+        elif member.issym():
+            yield Entry(member.name, "link", target=member.linkname)
+        else:
+            yield Entry(member.name, "folder" if member.isdir() else "other")
+    # A tar that is cut off between two entries, or whose compressed data is damaged, shows it only at its end.
+    assert archive.fileobj
+    archive.fileobj.seek(archive.offset)
+    if not (rest := archive.fileobj.read(MB)) or any(rest):
+        raise tarfile.ReadError("it has no proper end")
+
+
+def folder_entries(top: Path, *, leave_out: Path) -> Iterator[Entry]:
+    """A folder on this machine, less what git would ignore and any virtual environment."""
+
+    def visit(folder: Path, ignores: list[tuple[Path, GitIgnoreSpec]]) -> Iterator[Entry]:
+        if (folder / ".gitignore").is_file():
+            lines = (folder / ".gitignore").read_text("utf-8-sig", errors="replace").splitlines()
+            ignores = [(folder, GitIgnoreSpec.from_lines(lines)), *ignores]
+        for path in sorted(folder.iterdir()):
+            name, status = str(path.relative_to(top)), path.lstat()
+            slash = "/" if stat.S_ISDIR(status.st_mode) else ""
+            verdicts = (spec.check_file(f"{path.relative_to(base)}{slash}").include for base, spec in ignores)
+            if path.name in _CLUTTER or next((verdict for verdict in verdicts if verdict is not None), False):
+                continue
+            if stat.S_ISLNK(status.st_mode):
+                yield Entry(name, "link", target=os.readlink(path))
+            elif stat.S_ISREG(status.st_mode):
+                yield Entry(
+                    name, "file", status.st_size, bool(status.st_mode & 0o100), functools.partial(path.open, "rb")
+                )
+            elif slash and path != leave_out and not (path / "pyvenv.cfg").exists():
+                yield Entry(name, "folder")
+                yield from visit(path, ignores)
+
+    return visit(top, [])
+
+
+def unpack(file: IO[bytes], name: str, into: Path) -> list[str]:
+    """Returns warnings. Raises InvalidError, with the reason, for an archive that is refused."""
+    file.seek(0)
+    start = file.read(4)
+    file.seek(0)
+    try:
+        if start.startswith(b"PK"):
+            with zipfile.ZipFile(file) as zipped:
+                return write(_zip_entries(zipped), into)
+        if name.lower().endswith(".py"):
+            return write([Entry(f"dags/{name[:-3]}.py", "file", open=lambda: file)], into)
+        if not tarfile.is_tarfile(file):
+            what = "is empty" if not start else "is not a zip, a tar or a .py file, or it is corrupt"
+            raise InvalidError(f"{name} {what}.")
+        with tarfile.open(fileobj=file) as tarred:
+            return write(_tar_entries(tarred), into)
+    except NotImplementedError as error:
+        raise InvalidError(f"{name} cannot be read: {error}. Zip it with ordinary (deflate) compression.") from None
+    except (*_CORRUPT, ValueError, OSError) as error:
+        if isinstance(error, OSError) and error.filename:  # Ours, such as a full disk, and not the archive's fault.
+            raise
+        raise InvalidError(f"{name} is corrupt or cut short: {error}.") from None
+
+
+def _path(name: str) -> PurePosixPath:
+    path = PurePosixPath(name)
+    if path.is_absolute() or re.match(r"[A-Za-z]:[/\\]", name):
+        raise InvalidError(f"The archive holds the absolute path {name!r}. Pack the project from its own folder.")
+    if ".." in path.parts:
+        raise InvalidError(f"The archive holds the path {name!r}, whose “..” could lead out of the project.")
+    if re.search("[\0\ud800-\udfff]", name):
+        raise InvalidError(f"The archive holds the name {name!r}, which is not UTF-8 text.")
+    if (
+        len(name.encode()) > _LONGEST_PATH
+        or any(len(part.encode()) > 255 for part in path.parts)
+        or len(path.parts) > 100
+    ):
+        raise InvalidError(f"The archive holds a path that is too long: {name[:100]!r}…")
+    return path
+
+
+def write(entries: Iterable[Entry], into: Path) -> list[str]:
+    """Links are made last, so that nothing is written through one. The caller checks where they lead."""
+    warnings: list[str] = []
+    links: dict[Path, str] = {}
+    room = UNPACKED_BYTES
+    for count, entry in enumerate(entries, 1):
+        path = _path(entry.name)
+        if count > ENTRIES:
+            raise TooLargeError(f"The project has more than {ENTRIES:,} files and folders.")
+        _check_room(room - entry.size)
+        if not path.parts or not _CLUTTER.isdisjoint(path.parts) or path.name.startswith("._"):
+            room -= entry.size  # A compressed tar must be inflated even to pass over it.
+            continue
+        try:
+            (into / (path if entry.kind == "folder" else path.parent)).mkdir(parents=True, exist_ok=True)
+            if entry.open:
+                room = _copy(entry.open, into / path, room)
+                (into / path).chmod(0o755 if entry.executable else 0o644)
+        except (FileExistsError, IsADirectoryError, NotADirectoryError):
+            raise InvalidError(f"The archive has both a file and a folder along the path {entry.name!r}.") from None
+        if entry.kind == "link":
+            links[into / path] = entry.target
+        elif entry.kind == "other":
+            warnings.append(f"{path} was skipped: it is not a file, a folder or a link.")
+    for link, target in links.items():
+        if os.path.lexists(link) or not target or "\0" in target:
+            warnings.append(f"The link {link.relative_to(into)} was skipped: it clashes with a file, or is empty.")
+        else:
+            link.symlink_to(target)
+    return warnings
+
+
+def _copy(open_source: Callable[[], AbstractContextManager[IO[bytes]]], target: Path, room: int) -> int:
+    with open_source() as source, target.open("wb") as copy:
+        while piece := source.read(MB):
+            _check_room(room := room - len(piece))
+            copy.write(piece)
+    return room
+
+
+def _check_room(room: int) -> None:
+    if room < 0:
+        raise TooLargeError(f"The project unpacks to more than {UNPACKED_BYTES // MB} MB.")

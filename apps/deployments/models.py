@@ -1,0 +1,63 @@
+from __future__ import annotations
+
+from typing import Any
+
+from django.db import models
+
+from apps.accounts.models import User
+from apps.projects.models import Dialect, TenantModel
+
+
+class Deployment(TenantModel):
+    """A tree of files that never changes."""
+
+    class Status(models.TextChoices):
+        BUILDING = "building"
+        ACTIVE = "active"
+        SUPERSEDED = "superseded"
+        FAILED = "failed"
+
+    number = models.PositiveIntegerField()
+    status = models.CharField(max_length=20, choices=Status, default=Status.BUILDING)
+    digest = models.CharField(max_length=64, help_text="Of the files' names, modes and contents.")
+    archive = models.CharField(max_length=200, help_text="The name of the packed tree in storage.")
+    dags_folder = models.TextField()
+    dialect = models.PositiveSmallIntegerField(choices=Dialect)
+    origin = models.TextField(help_text="The uploaded file or the watched folder.")
+    author = models.ForeignKey(User, models.SET_NULL, null=True, related_name="+")
+    warnings = models.JSONField(default=list)
+    failure = models.TextField(blank=True)
+    created_at = models.DateTimeField(auto_now_add=True)
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(fields=["project", "number"], name="one_deployment_of_a_number"),
+            models.UniqueConstraint(
+                fields=["project"], condition=models.Q(status="active"), name="one_active_deployment"
+            ),
+        ]
+
+    def broken_files(self) -> models.QuerySet[DagFile]:
+        return self.files.exclude(error="").order_by("path")
+
+    def errors(self) -> list[dict[str, Any]]:
+        errors = [{"file": file.path, "line": file.line, "message": file.error} for file in self.broken_files()]
+        return [{"file": "", "line": None, "message": self.failure}, *errors] if self.failure else errors
+
+
+class DagFile(TenantModel):
+    """What the last parse of one of a deployment's files found, apart from its DAGs."""
+
+    deployment = models.ForeignKey(Deployment, models.CASCADE, related_name="files", db_index=False)
+    path = models.TextField()
+    error = models.TextField(blank=True)
+    line = models.PositiveIntegerField(null=True)
+    trace = models.TextField(blank=True)
+    reads = models.JSONField(
+        default=dict, help_text="The Variables and Connections that it read, with their revisions."
+    )
+    parsed_at = models.DateTimeField()
+    reparse_at = models.DateTimeField(null=True)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["deployment", "path"], name="one_file_at_a_path")]

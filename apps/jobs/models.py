@@ -1,0 +1,28 @@
+from __future__ import annotations
+
+from django.db import models
+
+from apps.projects.models import TenantModel
+
+
+class Job(TenantModel):
+    """Work for a sandbox other than a task. It is written in the transaction that calls for it, and deleted when done."""
+
+    class Kind(models.TextChoices):
+        BUILD = "build", "Parse a new deployment"
+        REPARSE = "reparse", "Parse again the files that are due for it"
+        CARRY = "carry", "Bring what tasks wrote in an older deployment's copy into the active one"
+        PLAN = "plan", "Evaluate a DAG's timetable"
+
+    kind = models.CharField(max_length=20, choices=Kind)
+    subject = models.BigIntegerField(help_text="The key of the row that it is about.")
+    due_at = models.DateTimeField(null=True, help_text="Empty while it runs, unless it is wanted again.")
+    lease = models.UUIDField(null=True)
+    lease_expires_at = models.DateTimeField(null=True)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["project", "kind", "subject"], name="one_job_for_a_cause")]
+        indexes = [
+            models.Index(fields=["due_at"], name="job_due", condition=models.Q(lease=None)),
+            models.Index(fields=["lease_expires_at"], name="job_leased", condition=models.Q(lease__isnull=False)),
+        ]

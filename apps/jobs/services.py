@@ -1,0 +1,46 @@
+"""Asking the workers for something."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Callable
+from typing import Literal
+
+from django.db import transaction
+from kombu.exceptions import OperationalError
+
+from apps.jobs.models import Job
+from dagyard import db
+from dagyard.celery import app
+
+Wake = Literal["dispatch", "tick", "check_leases"]
+
+log = logging.getLogger(__name__)
+# A worker puts its own threads here, and so wakes itself with no trip through the broker.
+local_wakes: dict[Wake, Callable[[], None]] = {}
+
+
+def _send(what: Wake) -> None:
+    try:
+        app.send_task(what)
+    except OperationalError as error:
+        log.warning("Could not wake the workers, who will find the work at their next tick: %s", error)
+
+
+def wake(what: Wake) -> None:
+    """After the commit: look for ready tasks, for anything that is due, or for running tasks to stop."""
+    transaction.on_commit(local_wakes.get(what) or (lambda: _send(what)), robust=True)
+
+
+def job_request(*, project_id: int, kind: Job.Kind, subject: int, after_seconds: float = 0) -> None:
+    """Asking twice gives one job. Asking while it runs makes it run again."""
+    db.query(
+        """INSERT INTO jobs_job AS job (project_id, kind, subject, due_at)
+        VALUES (%(project)s, %(kind)s, %(subject)s, now() + make_interval(secs => %(seconds)s))
+        ON CONFLICT (project_id, kind, subject) DO UPDATE SET due_at = least(job.due_at, excluded.due_at)""",
+        project=project_id,
+        kind=kind.value,
+        subject=subject,
+        seconds=float(after_seconds),
+    )
+    wake("tick")

@@ -1,0 +1,51 @@
+from __future__ import annotations
+
+from typing import ClassVar, Self
+
+from django.db import models
+from django.urls import reverse
+from django_scopes import ScopedManager
+
+from apps.accounts.models import Organization, validate_slug
+from apps.projects.keys import new_wrapped_key
+
+
+class Dialect(models.IntegerChoices):
+    AIRFLOW_2 = 2, "Airflow 2"
+    AIRFLOW_3 = 3, "Airflow 3"
+
+
+class Project(models.Model):
+    """What one Airflow installation is: its own DAGs, secrets, pools and disk."""
+
+    organization = models.ForeignKey(Organization, models.CASCADE, related_name="projects")
+    slug = models.CharField(max_length=50, validators=[validate_slug])
+    dialect = models.PositiveSmallIntegerField(choices=Dialect, null=True, blank=True)
+    dialect_reason = models.TextField(blank=True, help_text="Why it was inferred, if nobody chose it.")
+    wrapped_key = models.TextField(default=new_wrapped_key)
+    vault_revision = models.BigIntegerField(default=0, help_text="Counts changes to Variables and Connections.")
+    created_at = models.DateTimeField(auto_now_add=True)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["organization", "slug"], name="one_project_of_a_name")]
+
+    def __str__(self) -> str:
+        return self.slug
+
+    def url(self, name: str, *arguments: object) -> str:
+        return reverse(name, args=[self.organization.slug, self.slug, *arguments])
+
+    def lock(self) -> Project:
+        """The row as it is now, held until the transaction ends. It orders deployments and changes of secrets."""
+        return Project.objects.select_for_update(no_key=True).get(pk=self.pk)
+
+
+class TenantModel(models.Model):
+    """A row of one project. A query raises unless it runs inside `scope(project=…)`."""
+
+    project = models.ForeignKey(Project, models.CASCADE, related_name="+", db_index=False)
+
+    objects: ClassVar[models.Manager[Self]] = ScopedManager(project="project")  # type: ignore[no-untyped-call]
+
+    class Meta:
+        abstract = True

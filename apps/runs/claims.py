@@ -1,0 +1,187 @@
+"""Taking ready tasks under a lease, and keeping that lease."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Collection
+from dataclasses import dataclass
+from datetime import datetime
+from types import SimpleNamespace
+from typing import Any
+from uuid import UUID
+
+from django.conf import settings
+
+from apps.dags.selectors import Version, version_get
+from apps.runs.models import DagRun, Pool, describe_run
+from dagyard import db
+from dagyard_core.admission import Candidate, Limits, Seat, Usage, admit, obstacle
+from dagyard_core.spec import DEFAULT_POOL
+
+
+@dataclass(frozen=True)
+class Claim:
+    """The right to run one try. Every write that it makes is fenced by its lease."""
+
+    pk: int
+    lease: UUID
+    version: Version
+    run_pk: int
+    task_id: str
+    map_index: int
+    try_number: int
+    max_tries: int
+    log_size: int
+    run_edits: int = 0
+    vault_revision: int = 0
+    logical_date: datetime | None = None
+    job: dict[str, Any] | None = None  # What the sandbox is told.
+
+
+def _candidates(lanes: list[Any]) -> list[Candidate]:
+    candidates = []
+    for lane in lanes:
+        pool = Pool.DEFAULT_SLOTS if lane.pool_size is None and lane.pool == DEFAULT_POOL else lane.pool_size
+        limits = Limits(settings.ORGANIZATION_SLOTS, lane.max_active_tasks, lane.dialect == 3, pool)
+        place = lane.organization_id, lane.project_id, lane.dag_id, lane.run_id, lane.pool
+        candidates += [Candidate(pk, priority, Seat(*place, slots), limits) for pk, priority, slots in lane.heads or ()]
+    return candidates
+
+
+def _usage(lanes: list[Any]) -> Usage:
+    return Usage(Seat(*row) for row in db.query(_RUNNING, organizations=list({lane.organization_id for lane in lanes})))
+
+
+def claim(slots: int) -> tuple[list[Claim], bool]:
+    """Start up to `slots` tasks. Also says whether another worker's claim was in the way, so that it pays to retry."""
+    lanes = db.query(_LANES, depth=min(slots, settings.ORGANIZATION_SLOTS), first=0, last=2**62, lock=True)
+    ours = [lane for lane in lanes if lane.locked]
+    admitted = admit(_candidates(ours), _usage(ours), slots) if ours else []
+    rows = db.query(_CLAIM, pks=[each.pk for each in admitted], seconds=settings.LEASE_SECONDS) if admitted else []
+    order = {candidate.pk: position for position, candidate in enumerate(admitted)}
+    return [_claim(row) for row in sorted(rows, key=lambda row: order[row.id])], len(ours) < len(lanes)
+
+
+def _claim(row: Any) -> Claim:
+    version = version_get(row.version_id)
+    run = SimpleNamespace(**row._asdict() | {"conf": json.loads(row.conf), "ended_at": None})
+    job = {name: getattr(row, name) for name in ("task_id", "map_index", "try_number", "max_tries", "reschedules")}
+    job |= {"start_date": row.try_started_at, "first_start_date": row.first_started_at}
+    job["run"] = describe_run(run, version.spec.dag_id)
+    counts = row.try_number, row.max_tries, row.log_size, row.edits, row.vault_revision
+    return Claim(row.id, row.lease, version, row.run_pk, row.task_id, row.map_index, *counts, row.logical_date, job)
+
+
+def obstacles(run: DagRun) -> dict[str, str | None]:
+    """For each pool in which the run has a ready task, what keeps the first of them from starting."""
+    lanes = db.query(_LANES, depth=1, first=run.pk, last=run.pk, lock=False)
+    usage = _usage(lanes)
+    return {candidate.seat.pool: obstacle(candidate, usage) for candidate in _candidates(lanes)}
+
+
+def renew(claims: Collection[Claim]) -> dict[UUID, bool]:
+    """Extend the leases. Returns those whose tasks should go on, each with whether it could be extended now.
+
+    The others were cleared, marked or given up on.
+    """
+    rows = db.query(
+        _RENEW, pks=[each.pk for each in claims], leases=[each.lease for each in claims], seconds=settings.LEASE_SECONDS
+    )
+    return {row.lease: row.renewed for row in rows if row.state == "running"}
+
+
+def abandoned() -> list[Claim]:
+    """The tries whose worker has stopped renewing them. Their sandboxes have killed them by now."""
+    return [Claim(row.id, row.lease, version_get(row.version_id), row.run_id, *row[4:]) for row in db.query(_ABANDONED)]
+
+
+# A lane is the ready tasks of one run in one pool. The recursion hops from lane to lane in the index, so the cost
+# follows the number of lanes and not the number of tasks that wait in them. One worker at a time claims for an
+# organization, since two would each count the same free slots.
+_LANES = """
+WITH RECURSIVE lane AS (
+    (SELECT run_id, pool FROM runs_taskinstance
+    WHERE state = 'scheduled' AND run_id >= %(first)s ORDER BY run_id, pool LIMIT 1)
+    UNION ALL
+    SELECT next.* FROM lane, LATERAL (
+        SELECT run_id, pool FROM runs_taskinstance
+        WHERE state = 'scheduled' AND (run_id, pool) > (lane.run_id, lane.pool) ORDER BY run_id, pool LIMIT 1
+    ) next WHERE lane.run_id <= %(last)s
+)
+SELECT lane.run_id, lane.pool, place.*,
+    CASE WHEN %(lock)s THEN pg_try_advisory_xact_lock(place.organization_id) END AS locked,
+    (SELECT slots FROM runs_pool WHERE project_id = place.project_id AND name = lane.pool) AS pool_size,
+    (SELECT array_agg(ARRAY[id, priority, pool_slots]) FROM (
+        SELECT id, priority, pool_slots FROM runs_taskinstance
+        WHERE state = 'scheduled' AND run_id = lane.run_id AND pool = lane.pool AND lease IS NULL
+        ORDER BY priority DESC, id LIMIT least(%(depth)s, greatest(place.max_active_tasks, 1))
+    ) head) AS heads
+FROM lane, LATERAL (
+    SELECT run.dag_id, run.project_id, project.organization_id, project.dialect, dag.max_active_tasks
+    FROM runs_dagrun run
+    JOIN dags_dag dag ON dag.id = run.dag_id
+    JOIN projects_project project ON project.id = run.project_id
+    WHERE run.id = lane.run_id AND run.state = 'running' AND NOT dag.is_paused LIMIT 1
+) place
+WHERE lane.run_id <= %(last)s
+"""
+
+_RUNNING = """
+SELECT place.organization_id, ti.project_id, place.dag_id, ti.run_id, ti.pool, ti.pool_slots
+FROM runs_taskinstance ti, LATERAL (
+    SELECT run.dag_id, project.organization_id
+    FROM runs_dagrun run JOIN projects_project project ON project.id = run.project_id WHERE run.id = ti.run_id LIMIT 1
+) place
+WHERE ti.lease IS NOT NULL AND place.organization_id = ANY(%(organizations)s::bigint[])
+"""
+
+_CLAIM = """
+WITH claimed AS (
+    UPDATE runs_taskinstance ti SET
+        state = 'running',
+        lease = gen_random_uuid(),
+        lease_expires_at = clock_timestamp() + make_interval(secs => %(seconds)s),
+        try_number = try_number + (NOT try_is_open)::int,
+        log_size = CASE WHEN try_is_open THEN log_size ELSE 0 END,
+        reschedules = CASE WHEN try_is_open THEN reschedules ELSE 0 END,
+        started_at = CASE WHEN try_is_open AND started_at IS NOT NULL THEN started_at ELSE clock_timestamp() END,
+        first_started_at = coalesce(first_started_at, clock_timestamp()),
+        try_is_open = false,
+        ended_at = NULL,
+        error = ''
+    WHERE id = ANY(ARRAY(
+        SELECT id FROM runs_taskinstance
+        WHERE id = ANY(%(pks)s::bigint[]) AND state || '' = 'scheduled' AND lease IS NULL FOR NO KEY UPDATE SKIP LOCKED
+    ))
+    RETURNING ti.*
+), forgotten AS (
+    DELETE FROM runs_xcom WHERE instance_id = ANY(ARRAY(SELECT id FROM claimed WHERE try_number > 1 OR reschedules > 0))
+)
+SELECT ti.id, ti.lease, ti.task_id, ti.map_index, ti.try_number, ti.max_tries, ti.reschedules, ti.log_size,
+    ti.started_at AS try_started_at, ti.first_started_at, place.*
+FROM claimed ti, LATERAL (
+    SELECT run.id AS run_pk, run.version_id, run.edits, run.run_id, run.run_type, run.state, run.conf, run.logical_date,
+        run.data_interval_start, run.data_interval_end, run.run_after, run.started_at, project.vault_revision
+    FROM runs_dagrun run JOIN projects_project project ON project.id = run.project_id WHERE run.id = ti.run_id LIMIT 1
+) place
+"""
+
+# A row that is locked is being ended or edited, and waiting for it could deadlock.
+_RENEW = """
+WITH renewed AS (
+    UPDATE runs_taskinstance SET lease_expires_at = clock_timestamp() + make_interval(secs => %(seconds)s)
+    WHERE id = ANY(ARRAY(
+        SELECT id FROM runs_taskinstance WHERE id = ANY(%(pks)s::bigint[]) AND lease = ANY(%(leases)s::uuid[])
+        FOR NO KEY UPDATE SKIP LOCKED
+    ))
+    RETURNING id
+)
+SELECT lease, state, id IN (SELECT id FROM renewed) AS renewed FROM runs_taskinstance
+WHERE id = ANY(%(pks)s::bigint[]) AND lease = ANY(%(leases)s::uuid[])
+"""
+
+_ABANDONED = """
+SELECT ti.id, ti.lease, run.version_id, ti.run_id, ti.task_id, ti.map_index, ti.try_number, ti.max_tries, ti.log_size
+FROM runs_taskinstance ti JOIN runs_dagrun run ON run.id = ti.run_id
+WHERE ti.lease IS NOT NULL AND ti.lease_expires_at < now() LIMIT 500
+"""

@@ -1,0 +1,109 @@
+"""A try's log: written in pieces while it runs, and read from any position."""
+
+from __future__ import annotations
+
+import codecs
+import gzip
+import time
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+from uuid import uuid4
+
+from django.core.files.base import ContentFile
+from django.core.files.storage import default_storage
+from django.db.models import Max, QuerySet
+
+from apps.runs.models import LogChunk, TaskInstance
+from dagyard_core.limits import MB
+from dagyard_core.masking import Masker
+
+LOG_CHARACTERS = 1000 * MB
+IN_A_ROW = 32_000
+_IN_A_FILE = 2 * MB
+_FLUSH_SECONDS = 0.4
+
+
+class Piece(NamedTuple):
+    end: int
+    text: str = ""
+    file: str = ""
+
+
+class LogWriter:
+    """Turns a process's bytes into masked text, and hands it on often enough to be watched live."""
+
+    def __init__(self, project_id: int, size: int, masker: Masker, save: Callable[[Piece], bool]) -> None:
+        self._project_id, self._masker, self._save = project_id, masker, save
+        self._size = size
+        self._decoder = codecs.getincrementaldecoder("utf-8")("backslashreplace")
+        self._pending: list[str] = []
+        self._pending_size = 0
+        self._flushed_at = time.monotonic()
+        self._full = False
+        self._mid_line = False
+
+    def write(self, output: bytes) -> None:
+        if output and not self._full:
+            self._add(self._masker.feed(self._decoder.decode(output)))
+            if self._size + self._pending_size > LOG_CHARACTERS:
+                self._full = True
+                self.say(f"The log has reached its limit of {LOG_CHARACTERS // MB} MB. The rest is left out.")
+        overdue = self._pending_size and time.monotonic() - self._flushed_at > _FLUSH_SECONDS
+        if overdue or self._pending_size >= _IN_A_FILE:
+            self._flushed_at = time.monotonic()
+            if self._save(self._piece()):  # Otherwise the text stays, to go with the next piece.
+                self._size += self._pending_size
+                self._pending, self._pending_size = [], 0
+
+    def say(self, line: str) -> None:
+        """A line of our own."""
+        self._drain()
+        self._add(("\n" if self._mid_line else "") + f"*** {self._masker.mask(line)}\n")
+
+    def finish(self) -> Piece:
+        """The rest, to be stored with the outcome."""
+        self._drain()
+        return self._piece()
+
+    def _drain(self) -> None:
+        self._add(self._masker.feed(self._decoder.decode(b"", final=True)) + self._masker.finish())
+
+    def _add(self, text: str) -> None:
+        if text:
+            self._pending.append(text := text.replace("\0", "\\x00"))
+            self._pending_size += len(text)
+            self._mid_line = not text.endswith("\n")
+
+    def _piece(self) -> Piece:
+        text, end = "".join(self._pending), self._size + self._pending_size
+        if len(text) <= IN_A_ROW:
+            return Piece(end, text)
+        packed = ContentFile(gzip.compress(text.encode(), compresslevel=1))
+        return Piece(end, file=default_storage.save(f"{self._project_id}/logs/{uuid4().hex}.gz", packed))
+
+
+class Log:
+    def __init__(self, instance: TaskInstance, try_number: int) -> None:
+        self._chunks: QuerySet[LogChunk] = LogChunk.objects.filter(instance=instance, try_number=try_number)
+
+    def size(self) -> int:
+        return self._chunks.aggregate(size=Max("end"))["size"] or 0
+
+    def pieces(self, start: int = 0) -> Iterator[str]:
+        """The text from `start` on, a little at a time."""
+        while chunks := list(self._chunks.filter(end__gt=start).order_by("end")[:100]):
+            for chunk in chunks:
+                text = chunk.text
+                if chunk.file:
+                    with default_storage.open(chunk.file) as file:
+                        text = gzip.decompress(file.read()).decode()
+                yield text[max(0, len(text) - (chunk.end - start)) :]
+                start = chunk.end
+
+    def read(self, start: int, limit: int) -> str:
+        text = []
+        for piece in self.pieces(start):
+            text.append(piece[:limit])
+            if (limit := limit - len(piece)) <= 0:
+                break
+        return "".join(text)

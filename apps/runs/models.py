@@ -1,0 +1,161 @@
+from __future__ import annotations
+
+from typing import Any
+
+from django.db import models
+from django.db.models import Q
+
+from apps.dags.models import Dag, DagVersion
+from apps.projects.models import TenantModel
+from dagyard.db import JSONTextField
+from dagyard_core.states import RunState
+
+ACTIVE_RUN_STATES = (RunState.QUEUED.value, RunState.RUNNING.value)
+
+
+class DagRun(TenantModel):
+    dag = models.ForeignKey(Dag, models.CASCADE, related_name="runs", db_index=False)
+    version = models.ForeignKey(DagVersion, models.RESTRICT, related_name="+", db_index=False)
+    run_id = models.CharField(max_length=250)
+    run_type = models.CharField(max_length=30)
+    state = models.CharField(max_length=20, default=RunState.QUEUED.value)
+    logical_date = models.DateTimeField(null=True)
+    data_interval_start = models.DateTimeField(null=True)
+    data_interval_end = models.DateTimeField(null=True)
+    run_after = models.DateTimeField()
+    conf = JSONTextField(default=dict)
+    note = models.TextField(null=True)
+    queued_at = models.DateTimeField()
+    started_at = models.DateTimeField(null=True)
+    ended_at = models.DateTimeField(null=True)
+    revision = models.BigIntegerField(default=0, help_text="Goes up whenever one of its instances ends or is reset.")
+    edits = models.IntegerField(default=0, help_text="Goes up whenever someone clears or marks one of its instances.")
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(fields=["dag", "run_id"], name="one_run_of_an_id"),
+            models.UniqueConstraint(fields=["dag", "logical_date"], name="one_run_for_a_date"),
+        ]
+        indexes = [
+            models.Index(fields=["dag", "id"], name="run_history"),
+            models.Index(fields=["dag", "state"], name="run_active", condition=Q(state__in=ACTIVE_RUN_STATES)),
+        ]
+
+    def __str__(self) -> str:
+        return self.run_id
+
+    @property
+    def is_active(self) -> bool:
+        return self.state in ACTIVE_RUN_STATES
+
+
+def describe_run(run: Any, dag_id: str) -> dict[str, Any]:
+    """A run as the sandbox gets it."""
+    names = (
+        "run_id",
+        "run_type",
+        "state",
+        "conf",
+        "logical_date",
+        "data_interval_start",
+        "data_interval_end",
+        "run_after",
+    )
+    dates = {"start_date": run.started_at, "end_date": run.ended_at}
+    return {"dag_id": dag_id, **{name: getattr(run, name) for name in names}, **dates}
+
+
+class TaskInstance(TenantModel):
+    """A task in a run, with its newest try. Each column that a claim needs is here, so that it needs no parsing."""
+
+    run = models.ForeignKey(DagRun, models.CASCADE, related_name="instances", db_index=False)
+    task_id = models.CharField(max_length=250)
+    map_index = models.IntegerField()
+    state = models.CharField(max_length=20, null=True)
+    operator = models.TextField()
+    pool = models.CharField(max_length=250)
+    pool_slots = models.IntegerField()
+    queue = models.TextField()
+    priority = models.IntegerField()
+    max_tries = models.IntegerField()
+
+    try_number = models.IntegerField(db_default=0)
+    try_is_open = models.BooleanField(db_default=False, help_text="The next start goes on with this try's number.")
+    reschedules = models.IntegerField(db_default=0)
+    log_size = models.BigIntegerField(db_default=0)
+    scheduled_at = models.DateTimeField(null=True)
+    first_started_at = models.DateTimeField(null=True, help_text="A rescheduled sensor's timeout counts from here.")
+    started_at = models.DateTimeField(null=True)
+    ended_at = models.DateTimeField(null=True)
+    due_at = models.DateTimeField(null=True, help_text="When a retry or a rescheduled sensor is ready again.")
+    lease = models.UUIDField(null=True)
+    lease_expires_at = models.DateTimeField(null=True)
+
+    error = models.TextField(db_default="")
+    result_length = models.IntegerField(null=True)
+    skips = JSONTextField(null=True)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["run", "task_id", "map_index"], name="one_instance_in_a_run")]
+        indexes = [
+            models.Index(
+                fields=["run", "pool", "-priority", "id"], name="instance_ready", condition=Q(state="scheduled")
+            ),
+            models.Index(fields=["due_at"], name="instance_due", condition=Q(due_at__isnull=False)),
+            models.Index(fields=["lease_expires_at"], name="instance_leased", condition=Q(lease__isnull=False)),
+        ]
+
+    def __str__(self) -> str:
+        return self.task_id if self.map_index < 0 else f"{self.task_id}[{self.map_index}]"
+
+
+class TaskTry(TenantModel):
+    """The one recorded outcome of a try."""
+
+    instance = models.ForeignKey(TaskInstance, models.CASCADE, related_name="tries", db_index=False)
+    version = models.ForeignKey(DagVersion, models.RESTRICT, related_name="+", db_index=False)
+    number = models.IntegerField()
+    state = models.CharField(max_length=20)
+    started_at = models.DateTimeField(null=True)
+    ended_at = models.DateTimeField()
+    error = models.TextField()
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["instance", "number"], name="one_outcome_for_a_try")]
+
+
+class LogChunk(TenantModel):
+    """A piece of a try's log. A small one is in the row, and a large one is a file in storage."""
+
+    instance = models.ForeignKey(TaskInstance, models.CASCADE, related_name="+", db_index=False)
+    try_number = models.IntegerField()
+    end = models.BigIntegerField(help_text="The length of the log, in characters, up to the end of this piece.")
+    text = models.TextField()
+    file = models.CharField(max_length=200, db_default="")
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["instance", "try_number", "end"], name="one_chunk_at_a_place")]
+
+
+class XCom(TenantModel):
+    instance = models.ForeignKey(TaskInstance, models.CASCADE, related_name="xcoms", db_index=False)
+    key = models.CharField(max_length=512)
+    value = models.TextField(help_text="Tagged JSON, as the sandbox wrote it.")
+    created_at = models.DateTimeField()
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["instance", "key"], name="one_xcom_of_a_key")]
+
+
+class Pool(TenantModel):
+    """`default_pool` is implied, with DEFAULT_SLOTS, until a project stores its own."""
+
+    DEFAULT_SLOTS = 128
+
+    name = models.CharField(max_length=250)
+    slots = models.IntegerField(help_text="-1 for no limit.")
+    description = models.TextField(null=True)
+    include_deferred = models.BooleanField(default=False)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["project", "name"], name="one_pool_of_a_name")]

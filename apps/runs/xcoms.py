@@ -1,0 +1,117 @@
+"""A running task's reads and writes of XComs."""
+
+from __future__ import annotations
+
+import functools
+import json
+from typing import Any
+
+from apps.runs.claims import Claim
+from dagyard import db
+from dagyard.errors import InvalidError
+from dagyard_core import limits
+
+RETURN_KEY = "return_value"
+
+
+def push(claim: Claim, key: str, value: str) -> None:
+    if not 0 < len(key) <= limits.KEY_LENGTH or "\0" in key:
+        raise InvalidError(f"An XCom's key must have 1 to {limits.KEY_LENGTH} characters, and no NUL.")
+    if len(value) > limits.XCOM_BYTES:
+        raise InvalidError(f"The XCom is {len(value):,} bytes; the limit is {limits.XCOM_BYTES:,}.")
+    if not db.query(_PUSH, pk=claim.pk, lease=claim.lease, key=key, value=value):
+        raise InvalidError("This try is over, so it can push no XCom.")
+
+
+def pull(
+    claim: Claim,
+    *,
+    task_ids: list[str] | None,
+    key: str | None,
+    map_indexes: list[int] | None = None,
+    dag_id: str | None = None,
+    run_id: str | None = None,
+    prior: bool = False,
+) -> list[tuple[str, int, str]]:
+    """Each match as (task, map index, value), the newest first. With `prior`, from the newest run that has one."""
+    run_pks = [claim.run_pk]
+    if prior or run_id or dag_id not in (None, claim.version.spec.dag_id):
+        assert claim.job
+        found = db.query(
+            _PRIOR_RUNS if prior and claim.logical_date else _NAMED_RUN,
+            project=claim.version.deployment.project_id,
+            dag_id=dag_id or claim.version.spec.dag_id,
+            run_id=run_id or claim.job["run"]["run_id"],
+            date=claim.logical_date,
+            tasks=task_ids,
+            key=key,
+        )
+        run_pks = [row.id for row in found]
+    statement = _PULL.format(tasks=_ANY_TASK if task_ids is None else _SOME_TASKS)
+    rows = db.query(statement, runs=run_pks, tasks=task_ids, key=key, indexes=map_indexes)
+    newest: dict[tuple[str, int], str] = {}
+    for row in rows:
+        newest.setdefault((row.task_id, row.map_index), row.value)
+    return [(*place, value) for place, value in newest.items()]
+
+
+def result_items(claim: Claim, task_id: str, *, mapped: bool) -> list[Any] | None:
+    """What mapping over a task's result gives, or None if only the sandbox can tell."""
+    return _items(claim.run_pk, claim.run_edits, task_id, mapped)
+
+
+# A result changes only when its task is cleared, which counts as an edit of the run.
+@functools.lru_cache(maxsize=16)
+def _items(run_pk: int, run_edits: int, task_id: str, mapped: bool) -> list[Any] | None:
+    rows = db.query(_PULL.format(tasks=_SOME_TASKS), runs=[run_pk], tasks=[task_id], key=RETURN_KEY, indexes=None)
+    try:
+        values = [json.loads(row.value) for row in sorted(rows, key=lambda row: row.map_index)]
+    except (ValueError, RecursionError):
+        return None
+    if mapped or not values:
+        return values
+    if isinstance(values[0], dict) and "__classname__" not in values[0]:
+        return [{"__classname__": "builtins.tuple", "__data__": pair} for pair in values[0].items()]
+    if isinstance(values[0], dict) and values[0]["__classname__"] in _COLLECTIONS:
+        values = [values[0].get("__data__")]
+    return values[0] if isinstance(values[0], list) else None
+
+
+_COLLECTIONS = ("builtins.tuple", "builtins.set", "builtins.frozenset")
+
+_PUSH = """
+INSERT INTO runs_xcom (project_id, instance_id, key, value, created_at)
+SELECT project_id, id, %(key)s, %(value)s, now() FROM runs_taskinstance WHERE id = %(pk)s AND lease = %(lease)s FOR SHARE
+ON CONFLICT (instance_id, key) DO UPDATE SET value = excluded.value, created_at = excluded.created_at
+RETURNING id
+"""
+
+_NAMED_RUN = """
+SELECT run.id FROM runs_dagrun run JOIN dags_dag dag ON dag.id = run.dag_id
+WHERE dag.project_id = %(project)s AND dag.dag_id = %(dag_id)s AND run.run_id = %(run_id)s
+"""
+
+_PRIOR_RUNS = """
+SELECT newest.id FROM unnest(coalesce(%(tasks)s::text[], ARRAY[NULL])) wanted (task_id), LATERAL (
+    SELECT run.id FROM runs_dagrun run
+    WHERE run.dag_id = (SELECT id FROM dags_dag WHERE project_id = %(project)s AND dag_id = %(dag_id)s)
+        AND run.logical_date <= %(date)s AND EXISTS (
+            SELECT FROM runs_taskinstance ti JOIN runs_xcom xcom ON xcom.instance_id = ti.id
+            WHERE ti.run_id = run.id AND ti.task_id = coalesce(wanted.task_id, ti.task_id)
+                AND xcom.key = coalesce(%(key)s::text, xcom.key)
+        )
+    ORDER BY run.logical_date DESC LIMIT 1
+) newest
+"""
+
+_ANY_TASK, _SOME_TASKS = "true", "ti.task_id = ANY(%(tasks)s::text[])"
+_PULL = """
+SELECT ti.task_id, ti.map_index, xcom.value
+FROM runs_taskinstance ti, LATERAL (
+    SELECT value, created_at FROM runs_xcom WHERE instance_id = ti.id AND key = coalesce(%(key)s::text, key)
+    ORDER BY created_at DESC LIMIT 1
+) xcom
+WHERE ti.run_id = ANY(%(runs)s::bigint[]) AND {tasks} AND ti.state IS DISTINCT FROM 'removed'
+    AND (%(indexes)s::int[] IS NULL OR ti.map_index = ANY(%(indexes)s::int[]))
+ORDER BY (SELECT logical_date FROM runs_dagrun WHERE id = ti.run_id) DESC, xcom.created_at DESC
+"""

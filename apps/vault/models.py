@@ -1,0 +1,40 @@
+from __future__ import annotations
+
+import json
+from typing import Any, ClassVar
+
+from django.db import models
+
+from apps.projects import keys
+from apps.projects.models import TenantModel
+
+
+class Secret(TenantModel):
+    """A named value, encrypted under its project's key."""
+
+    kind: ClassVar[str]
+
+    key = models.CharField(max_length=250)
+    description = models.TextField(null=True)
+    sealed = models.TextField()
+    revision = models.BigIntegerField(help_text="The project's vault_revision when the value last changed.")
+
+    class Meta:
+        abstract = True
+        constraints = [models.UniqueConstraint(fields=["project", "key"], name="one_%(class)s_of_a_key")]
+
+    def reveal(self, wrapped_key: str) -> Any:
+        return json.loads(keys.unwrap(wrapped_key).decrypt(self.sealed))
+
+
+class Variable(Secret):
+    """Its value is text."""
+
+    kind = "variable"
+
+
+class Connection(Secret):
+    """Its value is a dict of FIELDS."""
+
+    kind = "connection"
+    FIELDS = ("conn_type", "host", "login", "password", "schema", "port", "extra")

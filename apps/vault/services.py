@@ -1,0 +1,80 @@
+from __future__ import annotations
+
+import json
+from collections.abc import Collection
+from typing import Any, TypeVar
+
+from django.db import transaction
+
+from apps.deployments.services import files_reparse
+from apps.projects import keys
+from apps.projects.models import Project
+from apps.vault.models import Connection, Secret, Variable
+from dagyard.errors import ConflictError, InvalidError, TooLargeError
+from dagyard_core import limits
+
+S = TypeVar("S", bound=Secret)
+
+
+def reference(model: type[Secret], key: str) -> str:
+    """How a file's list of what it read names a secret."""
+    return f"{model.kind}:{key}"
+
+
+def revisions(references: Collection[str]) -> dict[str, int]:
+    found = {}
+    for model in (Variable, Connection) if references else ():
+        names = [each.partition(":")[2] for each in references if each.startswith(model.kind)]
+        for key, revision in model.objects.filter(key__in=names).values_list("key", "revision"):
+            found[reference(model, key)] = revision
+    return found
+
+
+def check_key(model: type[Secret], key: str) -> None:
+    if not 0 < len(key) <= limits.ID_LENGTH or "\0" in key:
+        raise InvalidError(f"The name of a {model.__name__} must have 1 to {limits.ID_LENGTH} characters, and no NUL.")
+
+
+@transaction.atomic
+def secret_save(
+    model: type[S],
+    *,
+    project: Project,
+    key: str,
+    value: Any,
+    description: str | None = None,
+    replace: bool = True,
+    reparse_after: float = 0,
+) -> S:
+    """A description of None keeps the one that is there."""
+    check_key(model, key)
+    plain = json.dumps(value).encode()
+    if len(plain) > limits.SECRET_BYTES:
+        raise TooLargeError(f"The {model.__name__} {key} is over {limits.SECRET_BYTES // limits.MB} MB.")
+    locked = project.lock()
+    secret = model.objects.filter(key=key).first() or model(project=project, key=key)
+    if secret.pk and not replace:
+        raise ConflictError(f"The {model.__name__} {key} already exists.")
+    if not secret.pk or secret.reveal(locked.wrapped_key) != value:
+        secret.sealed = keys.unwrap(locked.wrapped_key).encrypt(plain).decode()
+        secret.revision = _note_change(locked, reference(model, key), reparse_after)
+    if description is not None:
+        secret.description = description.replace("\0", "")
+    secret.save()
+    return secret
+
+
+@transaction.atomic
+def secret_delete(model: type[Secret], *, project: Project, key: str, reparse_after: float = 0) -> bool:
+    locked = project.lock()
+    deleted, _ = model.objects.filter(key=key).delete()
+    if deleted:
+        _note_change(locked, reference(model, key), reparse_after)
+    return bool(deleted)
+
+
+def _note_change(locked: Project, changed: str, reparse_after: float) -> int:
+    locked.vault_revision += 1
+    locked.save(update_fields=["vault_revision"])
+    files_reparse(project=locked, having_read=changed, after_seconds=reparse_after)
+    return locked.vault_revision

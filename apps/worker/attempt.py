@@ -1,0 +1,161 @@
+"""The host's side of one try: getting a process with the file imported, serving it, and keeping its log."""
+
+from __future__ import annotations
+
+import logging
+import time
+from contextlib import suppress
+from dataclasses import replace
+
+from django.conf import settings
+from django.db import OperationalError, connection
+from django_scopes import scope
+
+from apps.runs.claims import Claim
+from apps.runs.logs import LogWriter, Piece
+from apps.runs.outcomes import Result
+from apps.runs.services import run_adopt
+from apps.worker.questions import TaskQuestions
+from apps.worker.sandboxes import Import, Sandboxes
+from apps.worker.validation import check_spec
+from dagyard import db
+from dagyard_core import wire
+from dagyard_core.wire import Loaded, Outcome
+from dagyard_sandbox.errors import ProcessError, ProcessTimeoutError, SandboxError
+from dagyard_sandbox.sandbox import Sandbox
+from dagyard_sandbox.session import Session
+
+log = logging.getLogger(__name__)
+
+CALLBACK_SECONDS = 300
+_SANDBOX_RETRY_SECONDS = 5
+
+
+class _BrokenFileError(Exception):
+    pass
+
+
+class Attempt(TaskQuestions):
+    def __init__(self, claim: Claim, sandboxes: Sandboxes, deadline: float) -> None:
+        super().__init__(claim)
+        self._sandboxes = sandboxes
+        self._log = LogWriter(self.project.pk, claim.log_size, self.masker, self._save_log)
+        self._session = Session(self, deadline)
+        self._stop_reason = ""
+        self.renew = self._session.renew
+
+    def stop(self, reason: str) -> None:
+        self._stop_reason = self._stop_reason or reason
+        self._session.stop()
+
+    def hear(self, output: bytes) -> None:
+        self._log.write(output)
+
+    def run(self) -> Result:
+        try:
+            with self._session, self._sandboxes.use(self.claim.version.deployment) as sandbox:
+                outcome = self._run_in(sandbox)
+        except SandboxError as error:  # The task has not begun, so this costs it no try.
+            log.warning("A sandbox did not start: %s", error)
+            self._log.say(f"The sandbox did not start ({error}). Trying again in {_SANDBOX_RETRY_SECONDS} s.")
+            outcome = Outcome("up_for_reschedule", wait_seconds=_SANDBOX_RETRY_SECONDS)
+        except (ProcessError, _BrokenFileError) as error:
+            outcome = Outcome(
+                "failed", f"The task's process {error}." if isinstance(error, ProcessError) else str(error)
+            )
+            self._log.say(outcome.error)
+        if self._stop_reason:
+            self._log.say(f"The task was told to stop: {self._stop_reason}.")
+        return Result(self.claim, replace(outcome, error=self.masker.mask(outcome.error)[:4000]), self._log.finish())
+
+    def _run_in(self, sandbox: Sandbox) -> Outcome:
+        self._get_process(sandbox)
+        self.importing = False
+        task = self.claim.version.graph.tasks.get(self.claim.task_id)
+        # The process interrupts itself on time. This is for one that ignores that.
+        limit = task.timeout + wire.GRACE_SECONDS if task and task.timeout else None
+        try:
+            outcome = self._session.order("run", Outcome, limit, **self.claim.job or {})
+        except ProcessTimeoutError:
+            raise ProcessError("went on past its execution_timeout, and was killed") from None
+        if outcome.callbacks_follow:
+            try:
+                self._session.expect(type(None), CALLBACK_SECONDS)
+            except ProcessError as error:
+                self._session.drain()
+                self._log.say(f"During its callbacks, the task's process {error}.")
+        return outcome
+
+    def _get_process(self, sandbox: Sandbox) -> None:
+        """Leave the session with a process that has the DAG, forked from an earlier import if that is safe."""
+        kept = self._sandboxes.import_of(self.claim.run_pk, self.claim.version.deployment.pk)
+        if kept.reusable:
+            with kept.lock:  # Tasks that start together wait for the first one's import.
+                if kept.server and kept.holds(self.claim.vault_revision):
+                    self.masker.add(kept.secrets)
+                    with suppress(SandboxError):
+                        return self._session.fork(kept.server)
+                if kept.reusable:
+                    return self._import_for_all(sandbox, kept)
+        self._import(sandbox, kept)
+        return None
+
+    def _import_for_all(self, sandbox: Sandbox, kept: Import) -> None:
+        kept.drop()
+        tasks = self.claim.version.spec.tasks
+        try:
+            kept.reusable = self._import(sandbox, kept) and (len(tasks) > 1 or self.claim.map_index >= 0)
+        except (ProcessError, _BrokenFileError):
+            kept.reusable = False
+            raise
+        if kept.reusable:
+            server = kept.server = self._session.detach()
+            kept.made_at, kept.secrets = time.monotonic(), frozenset(self.masker.secrets)
+            kept.vault_revision = self.claim.vault_revision if self.reads else None
+            self._session.fork(server)
+
+    def _import(self, sandbox: Sandbox, kept: Import) -> bool:
+        """Returns whether a fork of the process would be as good as importing again."""
+        version = self.claim.version
+        shape, kept.compared = None if kept.compared else version.shape, True
+        self._session.fork(sandbox)
+        try:
+            loaded = self._session.order(
+                "load", Loaded, settings.IMPORT_TIMEOUT, file=version.file, dag_id=version.spec.dag_id, shape=shape
+            )
+        except ProcessError as error:
+            raise ProcessError(f"{error} while importing {version.file}") from None
+        if problem := loaded.problem:
+            self._session.drain()
+            self._log.write(problem.trace.encode())
+            raise _BrokenFileError(
+                f"{version.file}{f', line {problem.line}' if problem.line else ''}: {problem.message}"
+            )
+        if loaded.changed and shape:
+            try:
+                check_spec(loaded.changed)
+                with scope(project=self.project):
+                    run_adopt(run_pk=self.claim.run_pk, old=version, spec=loaded.changed)
+            finally:
+                connection.close()
+            self._log.say("The file gave other tasks than when it was parsed. The run now follows the new ones.")
+        return loaded.reusable and not self.has_effects
+
+    def _save_log(self, piece: Piece) -> bool:
+        try:
+            db.query(_SAVE_LOG, pk=self.claim.pk, lease=self.claim.lease, **piece._asdict())
+        except OperationalError:
+            return False
+        finally:
+            connection.close()
+        return True
+
+
+_SAVE_LOG = """
+WITH held AS (
+    UPDATE runs_taskinstance SET log_size = %(end)s WHERE id = %(pk)s AND lease = %(lease)s
+    RETURNING project_id, id, try_number
+)
+INSERT INTO runs_logchunk (project_id, instance_id, try_number, "end", text, file)
+SELECT project_id, id, try_number, %(end)s, %(text)s, %(file)s FROM held ON CONFLICT DO NOTHING
+"""

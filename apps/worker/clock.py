@@ -1,0 +1,87 @@
+"""Does whatever is due. It is safe to do at any time, on any number of workers at once."""
+
+from __future__ import annotations
+
+import logging
+from datetime import timedelta
+
+from django.db import InterfaceError, OperationalError, transaction
+from django.utils import timezone
+from django_scopes import scope
+
+from apps.dags.models import Dag
+from apps.runs import claims
+from apps.runs.logs import Piece
+from apps.runs.outcomes import Result
+from apps.runs.scheduling import dag_schedule
+from apps.worker.dispatcher import Dispatcher
+from apps.worker.jobs import JobRunner
+from dagyard import db
+from dagyard_core.wire import Outcome
+
+log = logging.getLogger(__name__)
+
+_DAGS_IN_A_TICK = 50
+_LOST = "The task's worker stopped answering, so its sandbox killed it."
+
+
+def tick(dispatcher: Dispatcher, jobs: JobRunner) -> float | None:
+    """Returns the seconds until something else is due."""
+    due = db.query(_DUE)[0]
+    if _passed(due.tasks) and db.query(_READY):
+        dispatcher.loop.wake()
+    if _passed(due.leases):
+        for claim in claims.abandoned():
+            note = f"\n*** {_LOST}\n"
+            dispatcher.submit(Result(claim, Outcome("failed", _LOST), Piece(claim.log_size + len(note), note)))
+    if _passed(due.jobs):
+        jobs.start_due()
+    worked = False
+    if _passed(due.dags):
+        worked = all(_schedule_one() for _ in range(_DAGS_IN_A_TICK))
+    if worked:
+        return 0
+    if any(map(_passed, due)):
+        due = db.query(_DUE)[0]
+    # What is still overdue is in someone else's hands, or waits for room.
+    return min((seconds if seconds > 0 else 0.1 for seconds in due if seconds is not None), default=None)
+
+
+def _passed(seconds: float | None) -> bool:
+    return seconds is not None and seconds <= 0
+
+
+def _schedule_one() -> bool:
+    with transaction.atomic():
+        if not (dag := db.first(Dag, _NEXT_DAG)):
+            return False
+        with scope(project=dag.project_id):
+            try:
+                with transaction.atomic():
+                    dag_schedule(dag)
+            except (OperationalError, InterfaceError):
+                raise
+            except Exception:  # One DAG must not hold up everyone's.
+                log.exception("The DAG %s of project %s could not be scheduled.", dag.dag_id, dag.project_id)
+                Dag.objects.filter(pk=dag.pk).update(check_at=timezone.now() + timedelta(minutes=1))
+    return True
+
+
+_DUE = """
+SELECT
+    date_part('epoch', (SELECT min(check_at) FROM dags_dag) - now()) AS dags,
+    date_part('epoch', (SELECT min(due_at) FROM runs_taskinstance) - now()) AS tasks,
+    date_part('epoch', (SELECT min(lease_expires_at) FROM runs_taskinstance WHERE lease IS NOT NULL) - now()) AS leases,
+    date_part('epoch', least(
+        (SELECT min(due_at) FROM jobs_job WHERE lease IS NULL),
+        (SELECT min(lease_expires_at) FROM jobs_job WHERE lease IS NOT NULL)
+    ) - now()) AS jobs
+"""
+
+_READY = """
+UPDATE runs_taskinstance SET state = 'scheduled', scheduled_at = now(), due_at = NULL
+WHERE id = ANY(ARRAY(SELECT id FROM runs_taskinstance WHERE due_at <= now() LIMIT 1000 FOR NO KEY UPDATE SKIP LOCKED))
+RETURNING id
+"""
+
+_NEXT_DAG = "SELECT * FROM dags_dag WHERE check_at <= now() ORDER BY check_at LIMIT 1 FOR NO KEY UPDATE SKIP LOCKED"

@@ -1,0 +1,105 @@
+"""Claims jobs under a lease and runs each in a thread."""
+
+from __future__ import annotations
+
+import logging
+import threading
+from collections import Counter
+from collections.abc import Callable
+from typing import Any
+from uuid import UUID
+
+from django.conf import settings
+from django.db import connection, transaction
+from django_scopes import scope
+
+from apps.jobs.models import Job
+from apps.jobs.services import wake
+from apps.projects.models import Project
+from apps.worker import parsing, planning
+from apps.worker.sandboxes import Sandboxes
+from dagyard import db
+
+log = logging.getLogger(__name__)
+
+AT_ONCE = 32
+AT_ONCE_IN_A_PROJECT = 4
+_RETRY_SECONDS = 10
+_HANDLERS: dict[str, Callable[[Sandboxes, Project, int], None]] = {
+    Job.Kind.BUILD: parsing.build,
+    Job.Kind.REPARSE: parsing.reparse,
+    Job.Kind.CARRY: parsing.carry_forward,
+    Job.Kind.PLAN: planning.plan,
+}
+
+
+class JobRunner:
+    def __init__(self, sandboxes: Sandboxes) -> None:
+        self._sandboxes = sandboxes
+        self._running: dict[UUID, Any] = {}
+
+    def start_due(self) -> None:
+        db.query(_EXPIRE)
+        while len(self._running) < AT_ONCE:
+            counts = Counter(job.project_id for job in list(self._running.values()))
+            busy = [project for project, count in counts.items() if count >= AT_ONCE_IN_A_PROJECT]
+            if not (claimed := db.query(_CLAIM, busy=busy, seconds=settings.LEASE_SECONDS)):
+                return
+            self._running[claimed[0].lease] = claimed[0]
+            threading.Thread(target=self._run, args=claimed, name=f"job {claimed[0].id}", daemon=True).start()
+
+    def renew(self, seconds: int | None = None) -> None:
+        if leases := list(self._running):
+            db.query(_RENEW, leases=leases, seconds=settings.LEASE_SECONDS if seconds is None else seconds)
+
+    def release(self) -> None:
+        """Let another worker have them at once."""
+        self.renew(0)
+        self._running.clear()
+
+    def _run(self, job: Any) -> None:
+        try:
+            try:
+                project = Project.objects.select_related("organization").get(pk=job.project_id)
+                with scope(project=project):
+                    _HANDLERS[job.kind](self._sandboxes, project, job.subject)
+                retry = None
+            except Exception:
+                if job.lease not in self._running:
+                    return
+                log.exception("A %s job of project %s failed, and will be tried again.", job.kind, job.project_id)
+                connection.close()
+                retry = _RETRY_SECONDS
+            with transaction.atomic():
+                db.query(_FINISH, pk=job.id, lease=job.lease, retry=retry)
+                db.query("DELETE FROM jobs_job WHERE id = %(pk)s AND due_at IS NULL AND lease IS NULL", pk=job.id)
+        finally:
+            self._running.pop(job.lease, None)
+            wake("tick")
+            connection.close()
+
+
+_EXPIRE = """
+UPDATE jobs_job SET lease = NULL, lease_expires_at = NULL, due_at = now()
+WHERE id = ANY(ARRAY(SELECT id FROM jobs_job WHERE lease IS NOT NULL AND lease_expires_at <= now() FOR UPDATE SKIP LOCKED))
+"""
+
+_CLAIM = """
+UPDATE jobs_job SET lease = gen_random_uuid(), lease_expires_at = now() + make_interval(secs => %(seconds)s), due_at = NULL
+WHERE id = (
+    SELECT id FROM jobs_job WHERE lease IS NULL AND due_at <= now() AND project_id <> ALL(%(busy)s::bigint[])
+    ORDER BY due_at LIMIT 1 FOR UPDATE SKIP LOCKED
+)
+RETURNING id, project_id, kind, subject, lease
+"""
+
+_RENEW = """
+UPDATE jobs_job SET lease_expires_at = now() + make_interval(secs => %(seconds)s)
+WHERE id = ANY(ARRAY(SELECT id FROM jobs_job WHERE lease = ANY(%(leases)s::uuid[]) FOR UPDATE SKIP LOCKED))
+"""
+
+_FINISH = """
+UPDATE jobs_job SET lease = NULL, lease_expires_at = NULL,
+    due_at = least(due_at, now() + make_interval(secs => %(retry)s::float8))
+WHERE id = %(pk)s AND lease = %(lease)s
+"""

@@ -1,0 +1,37 @@
+from __future__ import annotations
+
+import logging
+import threading
+import time
+from collections.abc import Callable
+
+from django.db import connection
+
+log = logging.getLogger(__name__)
+
+
+class Loop:
+    """A thread that does one step each time it is woken. The step may return the seconds until it wants another."""
+
+    def __init__(self, name: str, step: Callable[[], float | None]) -> None:
+        self._step = step
+        self._woken = threading.Event()
+        self._thread = threading.Thread(target=self._run, name=name, daemon=True)
+
+    def start(self) -> None:
+        self._thread.start()
+
+    def wake(self) -> None:
+        self._woken.set()
+
+    def _run(self) -> None:
+        while True:
+            self._woken.clear()
+            try:
+                pause = self._step()
+            except Exception:
+                log.exception("The worker's %s failed, and will try again.", self._thread.name)
+                connection.close()
+                time.sleep(1)
+                pause = 0
+            self._woken.wait(pause)

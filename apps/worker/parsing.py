@@ -1,0 +1,93 @@
+"""The jobs that parse a deployment's files. Each file gets a process of its own, so one can harm no other."""
+
+from __future__ import annotations
+
+import os
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+
+from django.conf import settings
+from django.db import connection
+from django.utils import timezone
+
+from apps.dags.recording import FileReport, deployment_activate, files_record
+from apps.deployments.models import Deployment
+from apps.deployments.services import active_deployment
+from apps.projects.models import Project
+from apps.worker.questions import ProjectQuestions
+from apps.worker.sandboxes import Sandboxes, carry
+from apps.worker.validation import check_spec
+from dagyard_core.wire import Discovered, Parsed, Problem
+from dagyard_sandbox.errors import ProcessError, ProcessTimeoutError, SandboxError
+from dagyard_sandbox.sandbox import Sandbox
+from dagyard_sandbox.session import Session
+
+_FILES_AT_ONCE = max(8, 2 * (os.cpu_count() or 1))
+
+
+def build(sandboxes: Sandboxes, project: Project, deployment_pk: int) -> None:
+    deployment = Deployment.objects.get(pk=deployment_pk)
+    if deployment.status != Deployment.Status.BUILDING:
+        return
+    deployment.project = project
+    try:
+        # Before the parse, since a file may read at import what a task wrote.
+        if (previous := active_deployment()) and previous.number < deployment.number:
+            carry(previous, deployment)
+        with sandboxes.use(deployment) as sandbox:
+            with Session(ProjectQuestions(project)) as session:
+                session.fork(sandbox)
+                files = session.order("discover", Discovered, settings.IMPORT_TIMEOUT).files
+            reports = _parse_all(sandbox, project, files)
+    except (SandboxError, ProcessError) as error:
+        subject = "The sandbox failed:" if isinstance(error, SandboxError) else "The search for DAG files"
+        Deployment.objects.filter(pk=deployment.pk).update(
+            status=Deployment.Status.FAILED, failure=f"{subject} {error}."
+        )
+        return
+    deployment_activate(deployment=deployment, reports=reports)
+
+
+def reparse(sandboxes: Sandboxes, project: Project, _: int) -> None:
+    if not (deployment := active_deployment()):
+        return
+    deployment.project = project
+    reports = {}
+    if files := list(deployment.files.filter(reparse_at__lte=timezone.now()).values_list("path", flat=True)):
+        with sandboxes.use(deployment) as sandbox:
+            reports = _parse_all(sandbox, project, files)
+    files_record(deployment=deployment, reports=reports)
+
+
+def carry_forward(sandboxes: Sandboxes, project: Project, deployment_pk: int) -> None:
+    if (active := active_deployment()) and active.pk != deployment_pk:
+        carry(Deployment.objects.get(pk=deployment_pk), active)
+
+
+def _parse_all(sandbox: Sandbox, project: Project, files: list[str]) -> dict[str, FileReport]:
+    connection.close()
+    with ThreadPoolExecutor(_FILES_AT_ONCE) as pool:
+        reports = dict(zip(files, pool.map(lambda file: _parse(sandbox, project, file), files), strict=True))
+    if not sandbox.alive:
+        raise SandboxError("it ended while the files were being parsed")
+    return reports
+
+
+def _parse(sandbox: Sandbox, project: Project, file: str) -> FileReport:
+    questions = ProjectQuestions(project)
+    try:
+        with Session(questions) as session:
+            session.fork(sandbox)
+            parsed = session.order("parse", Parsed, settings.IMPORT_TIMEOUT, file=file)
+        for spec in parsed.dags:
+            check_spec(spec)
+    except ProcessError as error:
+        parsed = Parsed(
+            problem=Problem(f"Importing the file {error}."), volatile=isinstance(error, ProcessTimeoutError)
+        )
+    if problem := parsed.problem:
+        message, trace = (
+            questions.masker.mask(text).replace("\0", "")[:50_000] for text in (problem.message, problem.trace)
+        )
+        parsed = replace(parsed, dags=(), problem=Problem(message or "The import failed.", problem.line, trace))
+    return FileReport(replace(parsed, volatile=parsed.volatile or questions.has_effects), questions.reads)

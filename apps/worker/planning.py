@@ -1,0 +1,63 @@
+"""The job that asks a sandbox about a timetable: a user's own, or one whose start date follows the clock."""
+
+from __future__ import annotations
+
+from django.conf import settings
+from django.db import connection, transaction
+from django.utils import timezone
+
+from apps.dags.models import Dag
+from apps.dags.selectors import current_version, dag_lock
+from apps.jobs.models import Job
+from apps.jobs.services import job_request
+from apps.projects.models import Project
+from apps.runs.scheduling import RUNS_AT_ONCE, dag_schedule, occupancy
+from apps.worker.questions import ProjectQuestions
+from apps.worker.sandboxes import Sandboxes
+from dagyard_core.timetables import Plan
+from dagyard_core.wire import Loaded, Planned, Problem
+from dagyard_sandbox.errors import ProcessError
+from dagyard_sandbox.session import Session
+
+_AFTER_AN_ERROR_SECONDS = 60
+
+
+def plan(sandboxes: Sandboxes, project: Project, dag_pk: int) -> None:
+    dag = Dag.objects.get(pk=dag_pk)
+    version, questions = current_version(dag), ProjectQuestions(project)
+    undated = list(dag.runs.filter(state="queued", logical_date__isnull=False, data_interval_end=None))
+    basis = {
+        "last": dag.last_interval,
+        "promised": dag.upcoming if dag.is_planned else None,
+        "room": min(occupancy(dag, timezone.now()).room(dag), RUNS_AT_ONCE),
+        "manual": [run.logical_date for run in undated],
+    }
+    try:
+        with sandboxes.use(version.deployment) as sandbox, Session(questions) as session:
+            connection.close()
+            session.fork(sandbox)
+            which = {"file": version.file, "dag_id": dag.dag_id, "shape": None}
+            problem = session.order("load", Loaded, settings.IMPORT_TIMEOUT, **which).problem
+            planned = (
+                Planned(problem=problem)
+                if problem
+                else session.order("plan", Planned, settings.IMPORT_TIMEOUT, **basis)
+            )
+    except ProcessError as error:
+        planned = Planned(problem=Problem(f"its process {error}."))
+
+    with transaction.atomic():
+        for run, (start, end) in zip(undated, planned.manual, strict=False):
+            dag.runs.filter(pk=run.pk).update(data_interval_start=start, data_interval_end=end)
+        current = dag_lock(dag.pk)
+        error_text = (
+            f"The timetable failed: {questions.masker.mask(planned.problem.message)}" if planned.problem else ""
+        )
+        Dag.objects.filter(pk=dag.pk).update(schedule_error=error_text.replace("\0", ""))
+        if planned.problem:
+            job_request(
+                project_id=project.pk, kind=Job.Kind.PLAN, subject=dag.pk, after_seconds=_AFTER_AN_ERROR_SECONDS
+            )
+            return
+        unchanged = (current.version_id, current.last_interval) == (dag.version_id, dag.last_interval)
+        dag_schedule(current, Plan(planned.due, planned.upcoming) if unchanged else None)

@@ -1,0 +1,1 @@
+echo "The run for {{ ts }} got as far as: {{ ti.xcom_pull(task_ids='count') }}"

@@ -1,0 +1,116 @@
+"""The `dagyard` command. Each command imports what it needs, so that the others start quickly."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import click
+
+from dagyard.config import DataFolder
+from dagyard.errors import InvalidError, StartError
+
+
+class _Commands(click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except (InvalidError, StartError) as error:
+            raise click.ClickException(str(error)) from None
+
+
+def _use_data(_context: click.Context, _option: click.Parameter, folder: Path | None) -> DataFolder:
+    if folder:
+        os.environ["DAGYARD_DATA"] = str(folder.resolve())
+    return DataFolder.current()
+
+
+data_option = click.option(
+    "--data",
+    type=click.Path(file_okay=False, path_type=Path),
+    callback=_use_data,
+    help="The folder for everything that is stored.  [default: $DAGYARD_DATA, or ~/.local/share/dagyard]",
+)
+email_option = click.option("--email", required=True, help="The user's email address.")
+
+
+@contextmanager
+def _django(data: DataFolder, *, migrated: bool = True) -> Iterator[None]:
+    import django
+    from django.core.management import call_command
+    from django.db import connection
+
+    from dagyard.embedded.services import borrowed
+
+    with borrowed(data) as started:
+        os.environ.setdefault("DJANGO_SETTINGS_MODULE", "dagyard.settings")
+        django.setup()
+        if started and migrated:
+            call_command("migrate", verbosity=0)
+        try:
+            yield
+        finally:
+            connection.close()
+            connection.close_pool()  # type: ignore[attr-defined]
+
+
+@click.group(cls=_Commands)
+@click.version_option(package_name="dagyard")
+def main() -> None:
+    """Dagyard runs Airflow DAGs, unchanged."""
+
+
+@main.command()
+@click.argument("folder", required=False, type=click.Path(exists=True, file_okay=False, path_type=Path))
+@data_option
+@click.option("--port", type=click.IntRange(1, 65535), default=8080, show_default=True, help="The port on 127.0.0.1.")
+def up(folder: Path | None, data: DataFolder, port: int) -> None:
+    """Run the whole service in the foreground.
+
+    With FOLDER, deploy it to the project "starter", and again whenever a file in it is saved.
+    """
+    from dagyard.embedded.up import run
+
+    run(data, port, folder.resolve() if folder else None)
+
+
+@main.group()
+def admin() -> None:
+    """Commands for whoever runs the service. They work on its data folder, whether or not it is up."""
+
+
+@admin.command()
+@data_option
+@email_option
+@click.option("--org", required=True, help="The organization's short name.")
+def token(data: DataFolder, email: str, org: str) -> None:
+    """Print a new API token, making the user and the organization if they are missing."""
+    with _django(data):
+        from apps.accounts import services
+
+        click.echo(services.token_create(user=services.owner_ensure(email=email, slug=org)))
+
+
+@admin.command("sign-in-link")
+@data_option
+@email_option
+def sign_in_link(data: DataFolder, email: str) -> None:
+    """Print a link that signs a user in, once."""
+    with _django(data):
+        from apps.accounts import services
+
+        click.echo(services.sign_in_link_create(user=services.user_find(email)))
+
+
+@main.command(hidden=True, context_settings={"ignore_unknown_options": True})
+@data_option
+@click.argument("arguments", nargs=-1, type=click.UNPROCESSED)
+def manage(data: DataFolder, arguments: tuple[str, ...]) -> None:
+    """Run one of Django's commands."""
+    with _django(data, migrated=False):
+        from django.core.management import execute_from_command_line
+
+        execute_from_command_line(["manage.py", *arguments])

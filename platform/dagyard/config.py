@@ -1,0 +1,123 @@
+"""Where things are on this machine, and the operator's settings. Nothing here imports Django."""
+
+from __future__ import annotations
+
+import base64
+import hashlib
+import json
+import os
+import secrets
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from dagyard.errors import StartError
+from dagyard_sandbox.network import Egress
+
+_PACKAGE = Path(__file__).resolve().parent
+# Templates, static files, examples and the sandbox's runtime: inside the package in a wheel, else in the checkout.
+BUNDLE = _PACKAGE / "bundle" if (_PACKAGE / "bundle").is_dir() else _PACKAGE.parent.parent
+_LONGEST_SOCKET_FOLDER = 80  # A Unix socket's whole path must fit in 107 bytes.
+
+
+def _folder(setting: str, xdg: str, default: str) -> Path:
+    if chosen := os.environ.get(setting):
+        return Path(chosen).expanduser().resolve()
+    return Path(os.environ.get(xdg) or Path.home() / default, "dagyard").resolve()
+
+
+def cache_folder() -> Path:
+    return _folder("DAGYARD_CACHE", "XDG_CACHE_HOME", ".cache")
+
+
+def number(name: str, default: int) -> int:
+    text = os.environ.get(name, "").strip() or str(default)
+    if not text.isdecimal() or not int(text):
+        raise StartError(f"{name} must be a whole number above zero, not {text!r}.")
+    return int(text)
+
+
+def egress() -> Egress:
+    try:
+        return Egress.parse(os.environ.get("DAGYARD_EGRESS_ALLOW", ""))
+    except ValueError as error:
+        raise StartError(f"DAGYARD_EGRESS_ALLOW: {error}") from None
+
+
+@dataclass(frozen=True)
+class DataFolder:
+    """All that one installation stores."""
+
+    root: Path
+
+    @classmethod
+    def current(cls) -> DataFolder:
+        return cls(_folder("DAGYARD_DATA", "XDG_DATA_HOME", ".local/share"))
+
+    @property
+    def postgres(self) -> Path:
+        return self.root / "postgres"
+
+    @property
+    def storage(self) -> Path:
+        return self.root / "storage"
+
+    @property
+    def trees(self) -> Path:
+        return self.root / "trees"
+
+    @property
+    def disks(self) -> Path:
+        return self.root / "disks"
+
+    @property
+    def sockets(self) -> Path:
+        # PostgreSQL and its clients read commas and spaces in this path as separators.
+        beside = self.root / "sockets"
+        if len(os.fsencode(beside)) <= _LONGEST_SOCKET_FOLDER and not set(str(beside)) & set(', "?#%'):
+            return beside
+        return Path(f"/tmp/dagyard-{hashlib.sha256(os.fsencode(self.root)).hexdigest()[:16]}")
+
+    @property
+    def redis_socket(self) -> Path:
+        return self.sockets / "redis"
+
+    @property
+    def url(self) -> str:
+        """Where the server last listened."""
+        file = self.root / "url"
+        return file.read_text() if file.exists() else "http://127.0.0.1:8080"
+
+    def remember_url(self, url: str) -> None:
+        (self.root / "url").write_text(url)
+
+    def keys(self) -> dict[str, Any]:
+        file = self.root / "keys.json"
+        return dict(json.loads(file.read_text())) if file.exists() else {}
+
+    def prepare(self) -> None:
+        try:
+            self.root.mkdir(parents=True, exist_ok=True)
+            if not self.keys():
+                self._make_keys()
+            self.root.chmod(0o700)
+            self.sockets.mkdir(mode=0o700, exist_ok=True)
+        except OSError as error:
+            raise StartError(
+                f"Cannot use {self.root} for data: {error.strerror}. Choose another with --data."
+            ) from None
+        if self.sockets.lstat().st_uid != os.geteuid():
+            raise StartError(f"{self.sockets} belongs to another user. Run Dagyard as that user, or remove it.")
+
+    def _make_keys(self) -> None:
+        if self.postgres.exists():
+            raise StartError(f"{self.root} has a database but no keys.json, which decrypts its secrets. Restore that.")
+        if set(os.listdir(self.root)) - {"lost+found"}:
+            raise StartError(f"{self.root} holds other files. Give --data a new or empty folder.")
+        master_key = base64.urlsafe_b64encode(secrets.token_bytes(32)).decode()
+        with tempfile.NamedTemporaryFile("w", dir=self.root, delete=False) as file:
+            json.dump({"secret_key": secrets.token_urlsafe(50), "master_keys": [master_key]}, file)
+            file.flush()
+            os.fsync(file.fileno())
+        os.rename(file.name, self.root / "keys.json")

@@ -1,0 +1,107 @@
+"""`dagyard up`."""
+
+from __future__ import annotations
+
+import http.client
+import os
+import signal
+import socket
+import sys
+from pathlib import Path
+
+from dagyard import config
+from dagyard.embedded import services, toolchain
+from dagyard.embedded.supervisor import Part, Supervisor
+from dagyard.errors import StartError
+from dagyard_sandbox.errors import SandboxError
+from dagyard_sandbox.jail import Jail, Toolchain
+from dagyard_sandbox.network import Egress
+
+_PYTHON = (sys.executable, "-P", "-m")  # -P keeps the working folder off the path.
+_CELERY = (*_PYTHON, "celery", "--quiet", "--app")
+
+
+def run(data: config.DataFolder, port: int, folder: Path | None) -> None:
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        signal.signal(number, signal.default_int_handler)
+    os.environ |= {"DAGYARD_DATA": str(data.root), "DAGYARD_CACHE": str(config.cache_folder())}
+    os.environ["DJANGO_SETTINGS_MODULE"] = "dagyard.settings"
+    try:
+        with services.claim(data) as ours:
+            if not ours:
+                raise StartError(
+                    f"Dagyard is already using {data.root}. Stop it, or choose another folder with --data."
+                )
+            with _listen(port) as listener, Supervisor() as supervisor:
+                data.remember_url(f"http://127.0.0.1:{port}")
+                _serve(supervisor, data, listener, folder)
+    except KeyboardInterrupt:
+        print("Dagyard has stopped.")
+
+
+def _serve(supervisor: Supervisor, data: config.DataFolder, listener: socket.socket, folder: Path | None) -> None:
+    egress = config.egress()
+    tools = toolchain.ensure()
+    _check_sandbox(tools, egress)
+    services.start(supervisor, data, tools.programs)
+    greeting = os.memfd_create("greeting")
+    prepare = [*_PYTHON, "dagyard.embedded.prepare", *([folder] if folder else [])]
+    Part("Preparing the database", prepare, options={"stdout": greeting}).run()
+
+    web = [*_PYTHON, "gunicorn", "dagyard.wsgi", f"--bind=fd://{listener.fileno()}", "--preload", "--threads=8"]
+    web += [f"--workers={config.number('DAGYARD_WEB_WORKERS', 1)}", "--graceful-timeout=2", "--no-control-socket"]
+    worker = [*_CELERY, "apps.worker.tasks", "worker", "--pool=solo", "--loglevel=warning"]
+    worker += ["--without-gossip", "--without-mingle", "--without-heartbeat"]
+    supervisor.start(
+        Part("The web server", [*web, "--log-level=warning"], options={"pass_fds": [listener.fileno()]}),
+        Part("The scheduler", [*_CELERY, "dagyard.celery", "beat", "--loglevel=warning"]),
+        Part("The worker", worker),
+        ready=lambda: _healthy(listener.getsockname()[1]),
+    )
+    print(os.pread(greeting, 1 << 16, 0).decode(), flush=True)
+    if folder:
+        supervisor.start(
+            Part("The folder's watcher", [*_PYTHON, "dagyard.embedded.watcher", folder]), ready=lambda: True
+        )
+    supervisor.watch()
+
+
+def _listen(port: int) -> socket.socket:
+    try:
+        return socket.create_server(("127.0.0.1", port), backlog=2048)
+    except OSError as error:
+        cause = os.strerror(error.errno or 0).lower()
+        raise StartError(f"Cannot listen on port {port}: {cause}. Choose another with --port.") from None
+
+
+def _check_sandbox(tools: Toolchain, egress: Egress) -> None:
+    try:
+        Jail(tools, ["site"], egress=egress).wait(30)
+        return
+    except SandboxError as error:
+        no_network = str(error)
+    try:
+        Jail(tools, ["site"]).wait(30)
+    except SandboxError as error:
+        raise StartError(
+            f"This host cannot start a sandbox ({error}), and Dagyard runs no DAG code without one. It needs user "
+            "namespaces: set the sysctl user.max_user_namespaces above 0 and, on Ubuntu 23.10 or later, "
+            "kernel.apparmor_restrict_unprivileged_userns to 0. A container must be privileged."
+        ) from None
+    os.environ["DAGYARD_NO_NETWORK"] = no_network
+    print(
+        f"Warning: tasks will have no network ({no_network}). "
+        "To give them one, let this user read and write /dev/net/tun.",
+        file=sys.stderr,
+    )
+
+
+def _healthy(port: int) -> bool:
+    connection = http.client.HTTPConnection("127.0.0.1", port, timeout=2)
+    try:
+        connection.request("GET", "/healthz")
+        return connection.getresponse().status == 200
+    except (OSError, http.client.HTTPException):
+        return False
+    finally:
+        connection.close()

@@ -1,0 +1,55 @@
+"""Deploys a folder to the starter project, and again whenever a file in it is saved."""
+
+from __future__ import annotations
+
+import sys
+import time
+from pathlib import Path
+
+import django
+import watchfiles
+from django.conf import settings
+from django.db import connection
+from django_scopes import scope
+
+from dagyard.embedded.prepare import ORGANIZATION
+from dagyard.errors import InvalidError
+
+
+def _deploy(folder: Path) -> None:
+    from apps.accounts.models import Organization
+    from apps.deployments.services import deployment_from_folder
+    from apps.projects.models import Project
+
+    project, _ = Project.objects.get_or_create(organization=Organization.objects.get(slug=ORGANIZATION), slug="starter")
+    with scope(project=project):
+        if not (deployment := deployment_from_folder(project=project, folder=folder)):
+            return
+        while deployment.status == deployment.Status.BUILDING:
+            time.sleep(0.1)
+            deployment.refresh_from_db()
+        print(f"Deployment {deployment.number} is {deployment.status}: {settings.BASE_URL}{project.url('dags')}")
+        for error in deployment.errors():
+            print(f"  {error['file']}{', line %d' % error['line'] if error['line'] else ''}: {error['message']}")
+
+
+def main(folder: Path) -> None:
+    def outside_our_data(change: watchfiles.Change, path: str) -> bool:
+        return not Path(path).is_relative_to(settings.DATA.root) and watchfiles.DefaultFilter()(change, path)
+
+    first = True
+    # The first yield shows that the watch is in place, so that no save can fall between a deploy and the watch.
+    for changes in watchfiles.watch(folder, watch_filter=outside_our_data, rust_timeout=200, yield_on_timeout=True):
+        if changes or first:
+            try:
+                _deploy(folder)
+            except (InvalidError, FileNotFoundError, PermissionError) as error:
+                print(f"Not deployed: {error}")
+            first = False
+            sys.stdout.flush()
+            connection.close()
+
+
+if __name__ == "__main__":
+    django.setup()
+    main(Path(sys.argv[1]))

@@ -1,0 +1,17 @@
+"""Errors whose message is written for the person who caused them. Pages, the API and commands show it as it is."""
+
+
+class InvalidError(Exception):
+    status = 400
+
+
+class ConflictError(InvalidError):
+    status = 409
+
+
+class TooLargeError(InvalidError):
+    status = 413
+
+
+class StartError(Exception):
+    """Dagyard cannot start here. The message gives the remedy."""

@@ -1,0 +1,28 @@
+"""Whether a run that is triggered now would execute."""
+
+import redis
+from django.conf import settings
+from django.db import Error as DatabaseError
+from django.http import HttpRequest, JsonResponse
+
+from dagyard import db
+from dagyard.celery import TICK_SECONDS
+
+_KEY = "dagyard:worker-alive"
+_redis = redis.Redis(unix_socket_path=str(settings.DATA.redis_socket), socket_timeout=2, retry=None)
+
+
+def report_worker_alive() -> None:
+    """Called on each tick, so it vouches for beat, the broker and a worker at once."""
+    _redis.set(_KEY, 1, ex=4 * TICK_SECONDS)
+
+
+def healthz(request: HttpRequest) -> JsonResponse:
+    try:
+        db.query("SELECT 1")
+        problem = None if _redis.exists(_KEY) else "No worker has had a tick from beat lately."
+    except DatabaseError:
+        problem = "PostgreSQL does not answer."
+    except redis.RedisError:
+        problem = "Redis does not answer."
+    return JsonResponse({"status": problem or "ok"}, status=503 if problem else 200)

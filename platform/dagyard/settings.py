@@ -1,0 +1,137 @@
+"""Django's settings. docs/reference/settings.md lists the environment variables."""
+
+import hashlib
+import os
+
+import django_stubs_ext
+
+from dagyard import config
+
+DATA = config.DataFolder.current()
+BASE_URL = DATA.url
+MASTER_KEYS: list[str] = DATA.keys().get("master_keys", [])
+EGRESS = config.egress()
+# Why sandboxes have no network on this host, if they have none. `dagyard up` finds out.
+NO_NETWORK = os.environ.get("DAGYARD_NO_NETWORK", "")
+IMPORT_TIMEOUT = config.number("DAGYARD_IMPORT_TIMEOUT", 30)
+WORKER_SLOTS = config.number("DAGYARD_WORKER_SLOTS", 256)
+ORGANIZATION_SLOTS = config.number("DAGYARD_ORGANIZATION_SLOTS", 32)
+LEASE_SECONDS = config.number("DAGYARD_LEASE_SECONDS", 20)
+
+SECRET_KEY = DATA.keys().get("secret_key", "")
+DEBUG = False
+ALLOWED_HOSTS = ["127.0.0.1", "localhost"]
+ROOT_URLCONF = "dagyard.urls"
+WSGI_APPLICATION = "dagyard.wsgi.application"
+APPEND_SLASH = False
+SILENCED_SYSTEM_CHECKS = ["urls.W002"]  # No path ends in a slash, so those under a project begin with one.
+USE_I18N = False
+TIME_ZONE = "UTC"
+DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
+
+INSTALLED_APPS = [
+    "django.contrib.auth",
+    "django.contrib.contenttypes",
+    "django.contrib.messages",
+    "django.contrib.sessions",
+    "django.contrib.staticfiles",
+    "template_partials",
+    "apps.accounts",
+    "apps.projects",
+    "apps.jobs",
+    "apps.deployments",
+    "apps.dags",
+    "apps.runs",
+    "apps.vault",
+]
+MIDDLEWARE = [
+    "django.middleware.security.SecurityMiddleware",
+    "whitenoise.middleware.WhiteNoiseMiddleware",
+    "django.contrib.sessions.middleware.SessionMiddleware",
+    "django.middleware.common.CommonMiddleware",
+    "dagyard.middleware.refuse_nul",
+    "django.middleware.csrf.CsrfViewMiddleware",
+    "django.contrib.auth.middleware.AuthenticationMiddleware",
+    "django.contrib.messages.middleware.MessageMiddleware",
+    "django.middleware.clickjacking.XFrameOptionsMiddleware",
+    "django_htmx.middleware.HtmxMiddleware",
+    "dagyard.middleware.whole_page_redirects",
+]
+TEMPLATES = [
+    {
+        "BACKEND": "django.template.backends.django.DjangoTemplates",
+        "DIRS": [config.BUNDLE / "templates"],
+        "OPTIONS": {
+            "builtins": ["dagyard.templatetags", "template_partials.templatetags.partials"],
+            "context_processors": [
+                "django.template.context_processors.request",
+                "django.contrib.auth.context_processors.auth",
+                "django.contrib.messages.context_processors.messages",
+            ],
+        },
+    }
+]
+
+DATABASES = {
+    "default": {
+        "ENGINE": "django.db.backends.postgresql",
+        "HOST": str(DATA.sockets),
+        "PORT": "5432",
+        "NAME": "postgres",
+        "USER": "dagyard",
+        "CONN_HEALTH_CHECKS": True,
+        "OPTIONS": {
+            "pool": {"min_size": 1, "max_size": 12, "max_idle": 15},
+            "prepare_threshold": 2,
+            # A frozen process must not keep the rows that it has locked.
+            "options": "-c idle_in_transaction_session_timeout=15s -c jit=off",
+        },
+    }
+}
+STORAGES = {
+    "default": {"BACKEND": "dagyard.storage.DurableStorage", "OPTIONS": {"location": DATA.storage}},
+    "staticfiles": {"BACKEND": "django.contrib.staticfiles.storage.StaticFilesStorage"},
+}
+STATIC_URL = "/static/"
+STATICFILES_DIRS = [config.BUNDLE / "static"]
+WHITENOISE_USE_FINDERS = True
+DATA_UPLOAD_MAX_MEMORY_SIZE = 32 * 1024 * 1024
+
+AUTH_USER_MODEL = "accounts.User"
+AUTH_PASSWORD_VALIDATORS = [
+    {"NAME": f"django.contrib.auth.password_validation.{name}Validator"}
+    for name in ("MinimumLength", "CommonPassword", "NumericPassword")
+]
+LOGIN_URL = LOGOUT_REDIRECT_URL = "sign_in"
+LOGIN_REDIRECT_URL = "projects"
+# Browsers share cookies between the ports of a host, so installations side by side need names of their own.
+_INSTALLATION = hashlib.sha256(os.fsencode(DATA.root)).hexdigest()[:8]
+SESSION_COOKIE_NAME, CSRF_COOKIE_NAME = f"dagyard_session_{_INSTALLATION}", f"dagyard_csrf_{_INSTALLATION}"
+
+REST_FRAMEWORK = {
+    "DEFAULT_AUTHENTICATION_CLASSES": ["apps.accounts.authentication.TokenAuthentication"],
+    "DEFAULT_PERMISSION_CLASSES": ["rest_framework.permissions.IsAuthenticated"],
+    "DEFAULT_RENDERER_CLASSES": ["rest_framework.renderers.JSONRenderer"],
+    "UNICODE_JSON": False,  # A task's text may hold a lone surrogate, which only an escape can carry.
+    "DEFAULT_PARSER_CLASSES": ["rest_framework.parsers.JSONParser"],
+    "EXCEPTION_HANDLER": "dagyard.api.handle_exception",
+    "URL_FORMAT_OVERRIDE": None,
+}
+
+LOGGING = {
+    "version": 1,
+    "disable_existing_loggers": False,
+    "formatters": {"plain": {"format": "%(asctime)s %(levelname)s %(name)s: %(message)s"}},
+    "filters": {
+        # /healthz is polled while the service starts.
+        "not_unready": {
+            "()": "django.utils.log.CallbackFilter",
+            "callback": lambda record: getattr(record, "status_code", None) != 503,
+        }
+    },
+    "handlers": {"console": {"class": "logging.StreamHandler", "formatter": "plain"}},
+    "root": {"handlers": ["console"], "level": "WARNING"},
+    "loggers": {"django": {"handlers": [], "level": "WARNING"}, "django.request": {"level": "ERROR", "filters": ["not_unready"]}},
+}
+
+django_stubs_ext.monkeypatch()

@@ -1,0 +1,73 @@
+"""Filters and tags for every page."""
+
+from __future__ import annotations
+
+from datetime import datetime
+from typing import Any
+
+from django import template
+from django.templatetags.static import static
+from django.utils import timezone
+from django.utils.html import format_html
+
+from apps.projects.models import Project
+
+register = template.Library()
+register.simple_tag(static)
+
+# A sign beside the name, so that no state is told by its colour alone.
+_STATES = {
+    "success": ("green", "✓"),
+    "active": ("green", "✓"),
+    "failed": ("red", "✕"),
+    "upstream_failed": ("orange", "✕"),
+    "running": ("blue", "▶"),
+    "building": ("blue", "▶"),
+    "skipped": ("pink", "↷"),
+    "up_for_retry": ("yellow", "↻"),
+    "up_for_reschedule": ("cyan", "↻"),
+}
+
+
+def _badge(state: str | None, words_class: str) -> str:
+    state = state or "waiting"
+    colour, mark = _STATES.get(state, ("secondary", "·"))
+    return format_html(
+        '<span class="badge bg-{}-lt" data-state="{}"><span aria-hidden="true">{}</span><span class="{}">{}</span></span>',
+        *(colour, state, mark, words_class, state.replace("_", " ")),
+    )
+
+
+@register.filter
+def badge(state: str | None) -> str:
+    return _badge(state, "")
+
+
+@register.filter
+def sign(state: str | None) -> str:
+    return _badge(state, "visually-hidden")
+
+
+@register.filter
+def moment(value: datetime | None) -> str:
+    if not value:
+        return "—"
+    return format_html('<time datetime="{}">{}</time>', value.isoformat(), f"{value:%Y-%m-%d %H:%M:%S} UTC")
+
+
+@register.filter
+def elapsed(thing: Any) -> str:
+    """How long a run, a task or a try has taken."""
+    if not thing.started_at:
+        return "—"
+    seconds = ((thing.ended_at or timezone.now()) - thing.started_at).total_seconds()
+    if seconds < 60:
+        return f"{seconds * 1000:.0f} ms" if seconds < 1 else f"{seconds:.1f} s"
+    minutes, seconds = divmod(round(seconds), 60)
+    return f"{minutes} min {seconds} s" if minutes < 60 else f"{minutes // 60} h {minutes % 60} min"
+
+
+@register.simple_tag(takes_context=True)
+def project_url(context: template.Context, name: str, *arguments: object) -> str:
+    project: Project = context["project"]
+    return project.url(name, *arguments)

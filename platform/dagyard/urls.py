@@ -1,0 +1,42 @@
+from django.urls import include, path
+
+from apps.accounts import views as accounts
+from apps.dags import views as dags
+from apps.deployments import api as deployments_api
+from apps.deployments import views as deployments
+from apps.projects import api as projects_api
+from apps.projects import views as projects
+from apps.runs import views as runs
+from dagyard.health import healthz
+
+_RUN = "/dags/<dag_id>/runs/<run_id>"
+project_pages = [
+    path("", dags.dag_list, name="dags"),
+    path("/dags/<dag_id>", dags.dag_page, name="dag"),
+    path("/dags/<dag_id>/pause", dags.pause, name="dag_pause"),
+    path("/dags/<dag_id>/trigger", runs.trigger, name="dag_trigger"),
+    path(_RUN, runs.run_page, name="run"),
+    path(f"{_RUN}/tasks/<task_id>", runs.task_page, name="task"),
+    path(f"{_RUN}/tasks/<task_id>/log", runs.log_download, name="task_log"),
+    path("/deployments", deployments.deployment_list, name="deployments"),
+    path("/deployments/<int:number>", deployments.deployment_page, name="deployment"),
+    path("/settings", projects.settings_page, name="project_settings"),
+]
+
+urlpatterns = [
+    path("airflow/<slug:org>/<slug:project>/api/", include("apps.airflow_api.urls")),
+    path("api/orgs/<slug:org>/projects", projects_api.ProjectList.as_view()),
+    path("api/orgs/<slug:org>/projects/<slug:project>/deployments", deployments_api.DeploymentList.as_view()),
+    path(
+        "api/orgs/<slug:org>/projects/<slug:project>/deployments/<int:number>",
+        deployments_api.DeploymentDetail.as_view(),
+    ),
+    path("healthz", healthz),
+    path("", projects.project_list, name="projects"),
+    path("p/<slug:org>/<slug:project>", include(project_pages)),
+    path("organizations", accounts.organization_new, name="organization_new"),
+    path("sign-in", accounts.SignIn.as_view(), name="sign_in"),
+    path("sign-in/<secret>", accounts.follow_link, name="sign_in_link"),
+    path("sign-out", accounts.SignOut.as_view(), name="sign_out"),
+    path("account", accounts.account_page, name="account"),
+]

@@ -1,0 +1,96 @@
+"""Which ready tasks start now, and why the others wait."""
+
+from __future__ import annotations
+
+import heapq
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+
+class Seat(NamedTuple):
+    """What a running task counts against."""
+
+    organization: int
+    project: int
+    dag: int
+    run: int
+    pool: str
+    pool_slots: int
+
+
+@dataclass(frozen=True)
+class Limits:
+    organization: int
+    active_tasks: int
+    active_tasks_per_run: bool  # Airflow 3 counts max_active_tasks in each run, Airflow 2 over the DAG.
+    pool: int | None  # None if there is no such pool, -1 if it has no limit.
+
+
+class Candidate(NamedTuple):
+    pk: int
+    priority: int
+    seat: Seat
+    limits: Limits
+
+
+class Usage:
+    def __init__(self, running: Iterable[Seat] = ()) -> None:
+        self.organizations: Counter[int] = Counter()
+        self.projects: Counter[int] = Counter()
+        self.dags: Counter[int] = Counter()
+        self.runs: Counter[int] = Counter()
+        self.pools: Counter[tuple[int, str]] = Counter()
+        for seat in running:
+            self.take(seat)
+
+    def take(self, seat: Seat) -> None:
+        self.organizations[seat.organization] += 1
+        self.projects[seat.project] += 1
+        self.dags[seat.dag] += 1
+        self.runs[seat.run] += 1
+        self.pools[seat.project, seat.pool] += seat.pool_slots
+
+
+def obstacle(candidate: Candidate, usage: Usage) -> str | None:
+    """Why a ready task may not start, in the words that its page shows; None if it may."""
+    seat, limits = candidate.seat, candidate.limits
+    if limits.pool is None:
+        return f"Its pool “{seat.pool}” does not exist."
+    if 0 <= limits.pool < (used := usage.pools[seat.project, seat.pool]) + seat.pool_slots:
+        return f"It needs {seat.pool_slots} of the {limits.pool} slots of the pool “{seat.pool}”, and {used} are taken."
+    if (usage.runs[seat.run] if limits.active_tasks_per_run else usage.dags[seat.dag]) >= limits.active_tasks:
+        return f"The DAG is at its max_active_tasks of {limits.active_tasks}."
+    if usage.organizations[seat.organization] >= limits.organization:
+        return f"The organization is at its limit of {limits.organization} running tasks."
+    return None
+
+
+def admit(candidates: Iterable[Candidate], usage: Usage, slots: int) -> list[Candidate]:
+    """Fill `slots`: each goes to the organization that runs least, then likewise to a project, then by priority."""
+    queues: dict[int, dict[int, list[Candidate]]] = defaultdict(lambda: defaultdict(list))
+    for candidate in sorted(candidates, key=lambda each: (each.priority, -each.seat.run, -each.pk)):
+        queues[candidate.seat.organization][candidate.seat.project].append(candidate)
+
+    def turn(organization: int) -> tuple[int, int, int]:
+        oldest = min(queue[-1].pk for queue in queues[organization].values())
+        return usage.organizations[organization], oldest, organization
+
+    turns = sorted(map(turn, queues))
+    admitted: list[Candidate] = []
+    while turns and len(admitted) < slots:
+        *_, organization = heapq.heappop(turns)
+        projects = queues[organization]
+        project = min(projects, key=lambda each: (usage.projects[each], projects[each][-1].pk))
+        queue = projects[project]
+        while queue:
+            if obstacle(candidate := queue.pop(), usage) is None:
+                usage.take(candidate.seat)
+                admitted.append(candidate)
+                break
+        if not queue:
+            del projects[project]
+        if projects:
+            heapq.heappush(turns, turn(organization))
+    return admitted

@@ -1,0 +1,14 @@
+"""The limits that both sides of the sandbox know. docs/reference/limits.md lists them for users."""
+
+MB = 1024 * 1024
+
+ID_LENGTH = 250
+KEY_LENGTH = 512
+TASKS_IN_A_DAG = 20_000
+MAP_LENGTH = 100_000
+XCOM_BYTES = 100 * MB
+SECRET_BYTES = 10 * MB
+# An XCom travels as a JSON string, and escaping can double it.
+MESSAGE_BYTES = 2 * XCOM_BYTES + MB
+# Every count and weight is stored in a 32-bit column, with room to add to it.
+INTEGER = 2**30

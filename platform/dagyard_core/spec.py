@@ -1,0 +1,161 @@
+"""A DAG as data: what parsing in the sandbox reports, and all that the scheduler and the pages know of it.
+
+The sandbox builds these classes and the host rebuilds them from its JSON, so each check here gives the author a
+clear error and also protects the host from a forged report.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any, Literal
+
+from dagyard_core import limits
+from dagyard_core.trigger_rules import TriggerRule
+
+DEFAULT_POOL = "default_pool"
+_ID = re.compile(r"[\w.-]+")
+
+
+def check_id(what: str, value: object) -> None:
+    if not isinstance(value, str):
+        raise TypeError(f"The {what} must be text, not {type(value).__name__}.")
+    if len(value) > limits.ID_LENGTH:
+        raise ValueError(f"The {what} {value[:40]!r}… is longer than {limits.ID_LENGTH} characters.")
+    if not _ID.fullmatch(value):
+        raise ValueError(f"The {what} {value!r} may hold only letters, digits, dashes, dots and underscores.")
+
+
+def _check_numbers(owner: str, **numbers: float | None) -> None:
+    for name, number in numbers.items():
+        if number is not None and not abs(number) <= limits.INTEGER:
+            raise ValueError(f"{name} of {owner} is {number}; the limit is {limits.INTEGER}.")
+
+
+def check_aware(*moments: datetime | None) -> None:
+    if any(moment and not moment.tzinfo for moment in moments):
+        raise ValueError("A date has no time zone.")
+
+
+@dataclass(frozen=True)
+class Expansion:
+    """How many instances a mapped task has: a count, the length of a task's result, or a sum of such parts."""
+
+    kind: Literal["count", "result", "product", "concat", "zip", "zip_longest"]
+    count: int = 0
+    task_id: str = ""
+    parts: tuple[Expansion, ...] = ()
+
+    def sources(self) -> Iterator[str]:
+        if self.kind == "result":
+            yield self.task_id
+        for part in self.parts:
+            yield from part.sources()
+
+
+@dataclass(frozen=True)
+class TaskSpec:
+    task_id: str
+    operator: str = "EmptyOperator"
+    downstream: tuple[str, ...] = ()
+    trigger_rule: TriggerRule = TriggerRule.ALL_SUCCESS
+    display_name: str | None = None
+    instant: bool = False  # It has no code to run, so it succeeds without a process.
+    start_date: datetime | None = None
+    end_date: datetime | None = None
+    retries: int = 0
+    retry_delay: float = 300
+    retry_backoff: float = 1
+    max_retry_delay: float | None = None
+    timeout: float | None = None
+    pool: str = DEFAULT_POOL
+    pool_slots: int = 1
+    queue: str = "default"
+    priority_weight: int = 1
+    weight_rule: Literal["downstream", "upstream", "absolute"] = "downstream"
+    expansion: Expansion | None = None
+    mapped_group: str | None = None
+
+    def __post_init__(self) -> None:
+        check_id("task_id", self.task_id)
+        check_aware(self.start_date, self.end_date)
+        _check_numbers(
+            f"task {self.task_id!r}",
+            retries=self.retries,
+            retry_delay=self.retry_delay,
+            retry_exponential_backoff=self.retry_backoff,
+            max_retry_delay=self.max_retry_delay,
+            execution_timeout=self.timeout,
+            pool_slots=self.pool_slots,
+            priority_weight=self.priority_weight,
+        )
+        if self.pool_slots < 1:
+            raise ValueError(f"pool_slots of task {self.task_id!r} must be at least 1.")
+        if len(self.pool) > limits.ID_LENGTH:
+            raise ValueError(f"The pool of task {self.task_id!r} has a name of over {limits.ID_LENGTH} characters.")
+
+
+@dataclass(frozen=True)
+class Span:
+    """A timedelta, or the fields of a relativedelta."""
+
+    seconds: float = 0
+    calendar: dict[str, Any] | None = None
+
+
+@dataclass(frozen=True)
+class ScheduleSpec:
+    """A built-in timetable, or `custom` for one that only the sandbox can evaluate."""
+
+    kind: Literal["never", "once", "continuous", "interval", "trigger", "events", "custom"] = "never"
+    summary: str = ""
+    crons: tuple[str, ...] = ()
+    delta: Span | None = None
+    timezone: str | int = "UTC"  # A name, or seconds east of UTC.
+    interval: Span = Span()
+    run_immediately: bool | float = True
+    events: tuple[datetime, ...] = ()
+    restrict_to_events: bool = False
+
+    def __post_init__(self) -> None:
+        check_aware(*self.events)
+
+
+@dataclass(frozen=True)
+class DagSpec:
+    dag_id: str
+    tasks: tuple[TaskSpec, ...] = ()
+    schedule: ScheduleSpec = ScheduleSpec()
+    earliest: datetime | None = None
+    latest: datetime | None = None
+    catchup: bool = False
+    reads_clock: bool = False  # Its dates may differ at the next import, as those from days_ago() do.
+    max_active_runs: int = 16
+    max_active_tasks: int = 16
+    paused_at_first: bool = True
+    display_name: str | None = None
+    description: str | None = None
+    tags: tuple[str, ...] = ()
+    owners: tuple[str, ...] = ()
+    params: dict[str, Any] = field(default_factory=dict)
+    warnings: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        check_id("dag_id", self.dag_id)
+        check_aware(self.earliest, self.latest)
+        owner = f"DAG {self.dag_id!r}"
+        _check_numbers(owner, max_active_runs=self.max_active_runs, max_active_tasks=self.max_active_tasks)
+        if len(self.tasks) > limits.TASKS_IN_A_DAG:
+            raise ValueError(f"{owner} has {len(self.tasks):,} tasks; the limit is {limits.TASKS_IN_A_DAG:,}.")
+
+    def shape(self) -> str:
+        return shape((task.task_id, task.downstream, task.trigger_rule, task.expansion) for task in self.tasks)
+
+
+def shape(tasks: Iterable[tuple[str, Iterable[str], TriggerRule, Expansion | None]]) -> str:
+    """A digest of a graph alone, which stays the same when only dates move."""
+    rows = sorted(f"{task_id}{sorted(children)}{rule}{expansion}" for task_id, children, rule, expansion in tasks)
+    return hashlib.sha256("".join(rows).encode()).hexdigest()

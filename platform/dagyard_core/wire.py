@@ -1,0 +1,116 @@
+"""What the host and the sandbox say to each other.
+
+A process in the sandbox has three links to the host:
+
+- its *channel*, which carries one JSON object a line. The host sends an order; the process may then ask any number
+  of questions, each answered in turn, and ends with `{"op": "done", "body": ...}`;
+- its *output*, a pipe that is its stdout and stderr;
+- its *lifeline*, held by the fork server that started it. The host sends the time by which the process must be dead,
+  again at each renewal of its lease; the fork server sends back the exit status.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+import json
+import math
+import struct
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any, Literal
+
+from dagyard_core import limits
+from dagyard_core.spec import DagSpec, check_aware
+from dagyard_core.timetables import Interval, Slot
+
+HOME = "/opt/airflow"
+SOURCE = "/dagyard/source"
+
+DEADLINE = struct.Struct("d")  # On the monotonic clock, which a sandbox shares with its host.
+STATUS = struct.Struct("i")
+TERMINATE = 0.0  # As a deadline: SIGTERM now, and SIGKILL after the grace.
+NEVER = math.inf
+DISOWN = -1.0  # As a deadline: the process outlives its lifeline.
+GRACE_SECONDS = 5
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, datetime):
+        return value.isoformat()
+    if dataclasses.is_dataclass(value):
+        defaults = type(value).__dict__  # Leaving them out keeps a large DAG's report small.
+        return {name: each for name, each in vars(value).items() if defaults.get(name, ...) is not each}
+    raise TypeError(f"A {type(value).__name__} cannot be sent as JSON.")
+
+
+def encode(message: dict[str, Any]) -> bytes:
+    return json.dumps(message, default=_plain, separators=(",", ":"), allow_nan=False).encode() + b"\n"
+
+
+@dataclass(frozen=True)
+class Problem:
+    """Why a file did not load."""
+
+    message: str
+    line: int | None = None
+    trace: str = ""
+
+    def __post_init__(self) -> None:
+        if not 0 <= (self.line or 0) <= limits.INTEGER:
+            raise ValueError("No such line.")
+
+
+@dataclass(frozen=True)
+class Discovered:
+    files: list[str]
+
+
+@dataclass(frozen=True)
+class Parsed:
+    dags: tuple[DagSpec, ...] = ()
+    problem: Problem | None = None
+    volatile: bool = False  # It read the network or the disk, so it may give something else next time.
+    lines: dict[str, int | None] = dataclasses.field(default_factory=dict)  # Where each DAG is made.
+
+
+@dataclass(frozen=True)
+class Loaded:
+    """A file is imported, and its process waits for an order to run a task or to become a fork server."""
+
+    problem: Problem | None = None
+    reusable: bool = False
+    changed: DagSpec | None = None  # The DAG, if its graph is not the one that the host has.
+
+
+@dataclass(frozen=True)
+class Planned:
+    """What a timetable that only the sandbox can evaluate said."""
+
+    due: list[Slot] = dataclasses.field(default_factory=list)
+    upcoming: Slot | None = None
+    manual: list[Interval] = dataclasses.field(default_factory=list)
+    problem: Problem | None = None
+
+    def __post_init__(self) -> None:
+        for slot in filter(None, (*self.due, self.upcoming)):
+            check_aware(slot.run_after, *slot.interval)
+        for interval in self.manual:
+            check_aware(*interval)
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """How a try ended."""
+
+    state: Literal["success", "failed", "skipped", "up_for_reschedule", "removed"]
+    error: str = ""
+    final: bool = False  # A failure that is not to be retried.
+    value: str | None = None  # The return value, as an XCom.
+    length: int | None = None
+    skips: list[str] | None = None
+    wait_seconds: float = 0
+    callbacks_follow: bool = False
+
+    def __post_init__(self) -> None:
+        if not (abs(self.length or 0) <= limits.INTEGER and 0 <= self.wait_seconds <= limits.INTEGER):
+            raise ValueError("A number is out of range.")

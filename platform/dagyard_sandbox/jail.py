@@ -1,0 +1,185 @@
+"""Starts one command behind the sandbox's walls: namespaces, an unprivileged user, few files and the egress rule."""
+
+from __future__ import annotations
+
+import marshal
+import os
+import socket
+import subprocess
+import sys
+import tempfile
+from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from dagyard_sandbox import holder, network
+from dagyard_sandbox.errors import SandboxError
+
+PYTHON_PREFIX = "/opt/python"
+LIBRARY = "/dagyard/lib"
+# Who tenants are on the host when the server is root. Distributions and systemd leave this id unassigned.
+HOST_TENANT = 65400
+
+# The host's programs and libraries, but not /usr/local or /usr/src, where people keep their own things.
+_PROGRAMS = ("bin", "sbin", "lib", "lib32", "lib64")
+_SHARED = (
+    *(f"/usr/{name}" for name in (*_PROGRAMS, "libexec", "share")),
+    *("/etc/alternatives", "/etc/ld.so.cache", "/etc/os-release", "/etc/protocols", "/etc/services"),
+    *("/etc/ssl/certs", "/etc/ssl/openssl.cnf", "/etc/pki/ca-trust", "/etc/pki/tls/certs", "/etc/ca-certificates"),
+)
+_ETC = {
+    "passwd": "airflow:x:1000:1000::/home/airflow:/bin/bash\nnobody:x:65534:65534::/:/bin/false\n",
+    "group": "airflow:x:1000:\nnogroup:x:65534:\n",
+    "hosts": "127.0.0.1 localhost sandbox\n",
+    "resolv.conf": f"nameserver {network.GATEWAY}\n",
+}
+_ENVIRONMENT = {
+    "PATH": f"{PYTHON_PREFIX}/bin:/usr/bin:/bin:/usr/sbin:/sbin",
+    "HOME": "/home/airflow",
+    "USER": "airflow",
+    "LANG": "C.UTF-8",
+    "TZ": "UTC",
+}
+
+# --die-with-parent follows the thread that started the process, so that thread must last as long as we do.
+_starter = ThreadPoolExecutor(1, thread_name_prefix="jail")
+
+
+@dataclass(frozen=True)
+class Toolchain:
+    programs: Path  # The folder with bwrap and pasta.
+    python: Path  # The sandbox's own Python, built to be mounted at PYTHON_PREFIX.
+    library: Path  # Our `airflow` package and the fork server.
+
+
+class Mount(NamedTuple):
+    source: Path
+    target: str
+    writable: bool = False
+
+
+def tenant_folder(path: Path) -> Path:
+    """Make a folder that code in a sandbox can write to."""
+    path.mkdir(parents=True, exist_ok=True)
+    if os.geteuid() == 0:
+        os.chown(path, HOST_TENANT, HOST_TENANT, follow_symlinks=False)
+    return path
+
+
+class Jail:
+    """Runs `python -m module` with `control` as its standard input. With no `egress` it has no network."""
+
+    def __init__(
+        self,
+        toolchain: Toolchain,
+        module: Sequence[str],
+        *,
+        mounts: Sequence[Mount] = (),
+        environment: Mapping[str, str] | None = None,
+        egress: network.Egress | None = None,
+    ) -> None:
+        self._processes: list[subprocess.Popen[bytes]] = []
+        self._output = tempfile.TemporaryFile()  # noqa: SIM115
+        self.control, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
+        mounts = [Mount(toolchain.python, PYTHON_PREFIX), Mount(toolchain.library, LIBRARY), *mounts]
+        try:
+            with ExitStack() as passed:
+                files = {name: passed.enter_context(_memory_file(text)).fileno() for name, text in _ETC.items()}
+                self._start(
+                    [sys.executable, "-I", "-S", holder.__file__],
+                    stdin=passed.enter_context(theirs).fileno(),
+                    stdout=self._output,
+                    pass_fds=list(files.values()),
+                )
+            if not self.control.recv(1):
+                raise SandboxError(self.last_words())
+            _map_users(self._processes[0].pid)
+            rules = self._connect(toolchain, egress) if egress else []
+            command = [
+                f"{holder.STAGE}/{len(mounts)}/{toolchain.programs.name}/bwrap",
+                *_walls(mounts, files, _ENVIRONMENT | dict(environment or {})),
+                *(f"{PYTHON_PREFIX}/bin/python", "-I", "-m", *module),
+            ]
+            folders = [*(str(mount.source) for mount in mounts), str(toolchain.programs.parent)]
+            plan = {"rules": rules, "folders": folders, "leave_root": os.geteuid() == 0, "command": command}
+            self.control.send(marshal.dumps(plan))
+        except (OSError, SandboxError) as error:
+            self.close()
+            raise SandboxError(str(error)) from error
+
+    @property
+    def alive(self) -> bool:
+        return all(process.poll() is None for process in self._processes)
+
+    def wait(self, seconds: float) -> None:
+        """For a command that ends by itself."""
+        try:
+            if self._processes[0].wait(seconds):
+                raise SandboxError(self.last_words())
+        except subprocess.TimeoutExpired:
+            raise SandboxError(f"it did not end within {seconds:.0f} s") from None
+        finally:
+            self.close()
+
+    def last_words(self) -> str:
+        """The last line that the command printed."""
+        descriptor = self._output.fileno()
+        tail = os.pread(descriptor, 4096, max(0, os.fstat(descriptor).st_size - 4096))
+        return tail.decode(errors="replace").strip().rpartition("\n")[2] or "it ended without a word"
+
+    def close(self) -> None:
+        """Kill everything inside."""
+        for process in self._processes:
+            process.kill()
+            process.wait()
+        self.control.close()
+        self._output.close()
+
+    def _start(self, command: list[str], **options: Any) -> subprocess.Popen[bytes]:
+        options |= {"stderr": subprocess.STDOUT, "env": {}, "cwd": "/", "start_new_session": True}
+        process: subprocess.Popen[bytes] = _starter.submit(subprocess.Popen, command, **options).result()
+        self._processes.append(process)
+        return process
+
+    def _connect(self, toolchain: Toolchain, egress: network.Egress) -> list[network.Rule]:
+        rules, ports = egress.resolve()
+        command = network.pasta_command(toolchain.programs / "pasta", self._processes[0].pid, ports)
+        network.await_pasta(self._start(command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE))
+        return rules
+
+
+def _memory_file(text: str) -> Any:
+    file = os.fdopen(os.memfd_create("etc"), "wb")
+    os.pwrite(file.fileno(), text.encode(), 0)
+    return file
+
+
+def _map_users(pid: int) -> None:
+    if os.geteuid() == 0:
+        users = groups = f"0 0 1\n{holder.TENANT} {HOST_TENANT} 1\n"
+    else:
+        users, groups = f"0 {os.geteuid()} 1\n", f"0 {os.getegid()} 1\n"
+        Path(f"/proc/{pid}/setgroups").write_text("deny")
+    Path(f"/proc/{pid}/uid_map").write_text(users)
+    Path(f"/proc/{pid}/gid_map").write_text(groups)
+
+
+def _walls(mounts: Sequence[Mount], files: Mapping[str, int], environment: Mapping[str, str]) -> list[str]:
+    arguments = [
+        *("--unshare-all", "--share-net", "--unshare-user", "--disable-userns", "--cap-drop", "ALL"),
+        *("--uid", "1000", "--gid", "1000", "--hostname", "sandbox", "--new-session", "--die-with-parent"),
+        *("--proc", "/proc", "--remount-ro", "/proc", "--dev", "/dev", "--clearenv", "--chdir", "/"),
+        *("--symlink", "/opt/airflow", "/usr/local/airflow"),
+    ]
+    for path in (*_SHARED, *(f"/{name}" for name in _PROGRAMS)):
+        arguments += ["--ro-bind-try", path, path]
+    for name, descriptor in files.items():
+        arguments += ["--file", str(descriptor), f"/etc/{name}"]
+    for position, mount in enumerate(mounts):
+        arguments += ["--bind" if mount.writable else "--ro-bind", f"{holder.STAGE}/{position}", mount.target]
+    for name, value in environment.items():
+        arguments += ["--setenv", name, value]
+    return [*arguments, "--remount-ro", "/"]

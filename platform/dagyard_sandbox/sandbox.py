@@ -1,0 +1,67 @@
+"""A deployment's sandbox, and the project's disk that it works on."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from dagyard_core import wire
+from dagyard_sandbox.errors import SandboxError
+from dagyard_sandbox.jail import Jail, Mount, Toolchain, tenant_folder
+from dagyard_sandbox.network import Egress
+from dagyard_sandbox.session import ForkServer
+
+START_SECONDS = 120  # The first start copies the deployment.
+
+
+@dataclass(frozen=True)
+class Workspace:
+    """One deployment's files, and the disk on which its working copy is kept under `name`."""
+
+    source: Path
+    disk: Path
+    name: str
+
+
+class Sandbox(ForkServer):
+    """A warm process with our `airflow` package imported and no tenant code, which forks for each job."""
+
+    def __init__(
+        self, toolchain: Toolchain, workspace: Workspace, environment: Mapping[str, str], egress: Egress | None
+    ) -> None:
+        disk = workspace.disk
+        mounts = [
+            Mount(workspace.source, wire.SOURCE),
+            Mount(tenant_folder(tenant_folder(disk / "work") / workspace.name), wire.HOME, writable=True),
+            *(Mount(tenant_folder(disk / name), f"/{name}", writable=True) for name in ("tmp", "home", "data")),
+        ]
+        self._jail = Jail(toolchain, ["dagyard_runner"], mounts=mounts, environment=environment, egress=egress)
+        super().__init__(self._jail.control)
+        try:
+            self._jail.control.settimeout(START_SECONDS)
+            if not self._jail.control.recv(1):
+                raise SandboxError(self._jail.last_words())
+        except (OSError, SandboxError) as error:
+            self._jail.close()
+            raise SandboxError(str(error)) from None
+
+    @property
+    def alive(self) -> bool:
+        return self._jail.alive
+
+    def close(self) -> None:
+        super().close()
+        self._jail.close()
+
+
+def carry(toolchain: Toolchain, old: Workspace, new: Workspace) -> None:
+    """Bring what tasks wrote in one working copy into another.
+
+    Tenants control those files and may be changing them, so this too happens behind the walls.
+    """
+    work = tenant_folder(new.disk / "work")
+    if not (work / old.name).is_dir():
+        return
+    mounts = [Mount(old.source, "/old"), Mount(new.source, "/new"), Mount(work, "/work", writable=True)]
+    Jail(toolchain, ["dagyard_runner.working_copy", old.name, new.name], mounts=mounts).wait(START_SECONDS)

@@ -1,0 +1,101 @@
+"""The import paths of Airflow 1.10 and Airflow 3, and where each one's names live here."""
+
+from __future__ import annotations
+
+import importlib
+import importlib.util
+import sys
+from collections.abc import Callable, Sequence
+from importlib.machinery import ModuleSpec
+from types import ModuleType
+from typing import Any
+
+# A module under `airflow.`, and the modules whose names it offers.
+ALIASES: dict[str, list[str]] = {
+    "contrib.sensors.file_sensor": ["sensors.filesystem"],
+    "hooks.base_hook": ["hooks.base"],
+    "contrib.hooks.fs_hook": ["hooks.filesystem"],
+    "operators.bash_operator": ["operators.bash"],
+    "operators.branch_operator": ["operators.branch"],
+    "operators.dummy": ["operators.empty"],
+    "operators.dummy_operator": ["operators.empty"],
+    "operators.email_operator": ["operators.email"],
+    "operators.python_operator": ["operators.python"],
+    "operators.sensors": ["sensors.base"],
+    "sensors.base_sensor_operator": ["sensors.base"],
+    "models.abstractoperator": ["models.baseoperator"],
+    "models.taskmixin": ["models.dependencies"],
+    "utils.edgemodifier": ["models.dependencies"],
+    "utils.helpers": ["models.dependencies"],
+    "timetables.events": ["timetables.builtin"],
+    "timetables.interval": ["timetables.builtin"],
+    "timetables.simple": ["timetables.builtin"],
+    "timetables.trigger": ["timetables.builtin"],
+    "providers.standard.utils.skipmixin": ["models.skipmixin"],
+    "sdk.bases.decorator": ["decorators.base"],
+    "sdk.bases.hook": ["hooks.base"],
+    "sdk.bases.operator": ["models.baseoperator"],
+    "sdk.bases.sensor": ["sensors.base"],
+    "sdk.definitions.connection": ["models.connection"],
+    "sdk.definitions.context": ["utils.context"],
+    "sdk.definitions.dag": ["models.dag"],
+    "sdk.definitions.decorators": ["decorators"],
+    "sdk.definitions.param": ["models.param"],
+    "sdk.definitions.taskgroup": ["utils.task_group"],
+    "sdk.definitions.variable": ["models.variable"],
+    "sdk.definitions.xcom_arg": ["models.xcom_arg"],
+    "sdk.exceptions": ["exceptions"],
+    "sdk.execution_time.macros": ["macros"],
+    "sdk.timezone": ["utils.timezone"],
+}
+# Airflow 3 moved these packages into its standard provider.
+_STANDARD = "providers.standard."
+_MOVED = ("operators", "sensors", "hooks", "decorators", "triggers", "exceptions")
+_PACKAGES = {name.rsplit(".", depth)[0] for name in ALIASES for depth in range(1, name.count(".") + 1)}
+
+
+def exports(module: str, sources: Sequence[str]) -> Callable[[str], Any]:
+    """A module's `__getattr__` that finds its submodules and the names in `sources`, importing them only when asked."""
+
+    def find(name: str) -> Any:
+        if name.islower() and not name.startswith("_") and importlib.util.find_spec(f"{module}.{name}"):
+            return importlib.import_module(f"{module}.{name}")
+        for source in sources if not name.startswith("_") else ():
+            found = getattr(importlib.import_module(f"airflow.{source}"), name, sys)
+            if not isinstance(found, ModuleType):
+                setattr(sys.modules[module], name, found)
+                return found
+        raise AttributeError(f"module {module!r} has no attribute {name!r}")
+
+    return find
+
+
+def _sources(name: str) -> list[str] | None:
+    if name in ALIASES:
+        return ALIASES[name]
+    rest = name.removeprefix(_STANDARD)
+    if rest != name and rest.startswith(_MOVED) and importlib.util.find_spec(f"airflow.{rest}"):
+        return [rest] if "." in rest or rest == "exceptions" else []
+    return [] if name in _PACKAGES else None
+
+
+class _Finder:
+    """Asked last, so only for modules that have no file."""
+
+    def find_spec(self, name: str, path: object = None, target: object = None) -> ModuleSpec | None:
+        if name.startswith("airflow.") and (sources := _sources(name.removeprefix("airflow."))) is not None:
+            return ModuleSpec(name, self, loader_state=sources, is_package=True)  # type: ignore[arg-type]
+        return None
+
+    def create_module(self, spec: ModuleSpec) -> None:
+        return None
+
+    def exec_module(self, module: ModuleType) -> None:
+        assert module.__spec__
+        sources = [importlib.import_module(f"airflow.{source}") for source in module.__spec__.loader_state]
+        for source in reversed(sources):
+            vars(module).update({name: each for name, each in vars(source).items() if not name.startswith("__")})
+
+
+def install() -> None:
+    sys.meta_path.append(_Finder())

@@ -1,0 +1,124 @@
+"""How a decorator turns a function into a maker of tasks."""
+
+from __future__ import annotations
+
+import copy
+import functools
+import inspect
+import re
+import typing
+from collections.abc import Callable, Collection, Mapping
+from typing import Any
+
+from airflow.models.baseoperator import BaseOperator, placement
+from airflow.models.expandinput import ExpandInput
+from airflow.models.mappedoperator import MappedOperator
+from airflow.models.xcom_arg import PlainXComArg
+from airflow.utils.context import KNOWN_CONTEXT_KEYS
+from airflow.utils.task_group import unused_id
+
+_MAPPING = re.compile(r"(\w+\.)*(dict|Dict|Mapping|MutableMapping|OrderedDict|defaultdict|DefaultDict)(\[.*\])?")
+
+
+class DecoratedOperator(BaseOperator):
+    """The base of an operator that a decorator makes. `kwargs_to_upstream` go on to its other base class."""
+
+    template_fields: Collection[str] = ("op_args", "op_kwargs")
+
+    def __init__(
+        self,
+        *,
+        python_callable: Callable[..., Any],
+        op_args: Collection[Any] | None = None,
+        op_kwargs: Mapping[str, Any] | None = None,
+        kwargs_to_upstream: dict[str, Any] | None = None,
+        **kwargs: Any,
+    ) -> None:
+        self.python_callable, self.op_args, self.op_kwargs = python_callable, op_args or (), op_kwargs or {}
+        super().__init__(**kwargs, **kwargs_to_upstream or {})
+
+
+def _returns_mapping(function: Callable[..., Any]) -> bool:
+    annotation = getattr(function, "__annotations__", {}).get("return")
+    if isinstance(annotation, str):
+        if _MAPPING.fullmatch(annotation):
+            return "|" not in re.sub(r"\[.*\]", "", annotation)
+        annotation = getattr(function, "__globals__", {}).get(annotation)
+    kind = typing.get_origin(annotation) or annotation
+    return isinstance(kind, type) and issubclass(kind, Mapping)
+
+
+class TaskDecorator:
+    """A decorated function. Calling it adds a task to the DAG, and gives that task's result."""
+
+    def __init__(
+        self, function: Callable[..., Any], operator_class: type[BaseOperator], kwargs: dict[str, Any]
+    ) -> None:
+        functools.update_wrapper(self, function)
+        self.function, self.operator_class = function, operator_class
+        self.kwargs = {"task_id": function.__name__, "multiple_outputs": _returns_mapping(function)} | kwargs
+        self._signature = inspect.signature(function)
+
+    def __repr__(self) -> str:
+        return f"<@task {self.kwargs['task_id']}>"
+
+    def __call__(self, *args: Any, **kwargs: Any) -> PlainXComArg:
+        kwargs = self.kwargs.get("op_kwargs", {}) | kwargs
+        self._check(args, kwargs)
+        return self.operator_class(**self._arguments() | {"op_args": args, "op_kwargs": kwargs}).output
+
+    def override(self, **kwargs: Any) -> TaskDecorator:
+        other = copy.copy(self)
+        other.kwargs = self.kwargs | kwargs
+        return other
+
+    def partial(self, **kwargs: Any) -> TaskDecorator:
+        return self.override(op_kwargs=self.kwargs.get("op_kwargs", {}) | kwargs)
+
+    def expand(self, **lists: Any) -> PlainXComArg:
+        if twice := lists.keys() & self.kwargs.get("op_kwargs", {}).keys():
+            raise TypeError(f"{', '.join(sorted(twice))} is given to both partial() and expand().")
+        self._check((), self.kwargs.get("op_kwargs", {}) | lists)
+        return self._map(ExpandInput(lists, whole_sets=False))
+
+    def expand_kwargs(self, kwargs: Any, *, strict: bool = True) -> PlainXComArg:
+        return self._map(ExpandInput(kwargs, whole_sets=True))
+
+    def _map(self, mapped: ExpandInput) -> PlainXComArg:
+        return MappedOperator(self.operator_class, self._arguments(), mapped, "op_kwargs").output
+
+    def _arguments(self) -> dict[str, Any]:
+        dag, group = placement(self.kwargs)
+        task_id = unused_id(self.kwargs["task_id"], group, dag.used_ids) if dag and group else self.kwargs["task_id"]
+        documented = {"doc_md": self.function.__doc__} if self.function.__doc__ else {}
+        return documented | self.kwargs | {"task_id": task_id, "python_callable": self.function}
+
+    def _check(self, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> None:
+        try:
+            given = self._signature.bind_partial(*args, **kwargs).arguments
+        except TypeError as error:
+            raise TypeError(f"{self.function.__name__}(): {error}") from None
+        for name, each in self._signature.parameters.items():
+            needed = each.default is each.empty and each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD)
+            if needed and name not in given and name not in KNOWN_CONTEXT_KEYS:
+                raise TypeError(f"{self.function.__name__}() is missing its argument {name!r}.")
+
+
+_TaskDecorator = TaskDecorator
+
+
+def task_decorator_factory(
+    python_callable: Callable[..., Any] | None = None,
+    *,
+    decorated_operator_class: type[BaseOperator],
+    multiple_outputs: bool | None = None,
+    **kwargs: Any,
+) -> Any:
+    """Serves both `@decorator` and `@decorator(…)`."""
+    if multiple_outputs is not None:
+        kwargs["multiple_outputs"] = multiple_outputs
+    if python_callable is None:
+        return lambda function: TaskDecorator(function, decorated_operator_class, kwargs)
+    if not callable(python_callable):
+        raise TypeError(f"@task takes its options by name, as in @task(task_id={python_callable!r}).")
+    return TaskDecorator(python_callable, decorated_operator_class, kwargs)

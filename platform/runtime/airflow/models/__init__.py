@@ -1,0 +1,9 @@
+from airflow import aliases
+
+__getattr__ = aliases.exports(
+    __name__,
+    [
+        "models.dag", "models.baseoperator", "models.variable", "models.connection", "models.param", "models.dagrun",
+        "models.taskinstance", "models.xcom", "models.skipmixin", "models.mappedoperator",
+    ],
+)  # fmt: skip

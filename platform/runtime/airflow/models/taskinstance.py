@@ -1,0 +1,170 @@
+"""`ti`: the running task instance, and its XComs."""
+
+from __future__ import annotations
+
+import socket
+from collections.abc import Iterable, Sized
+from datetime import datetime
+from typing import TYPE_CHECKING, Any, NamedTuple
+from urllib.parse import quote
+
+from airflow import settings
+from airflow.models.xcom import XCOM_RETURN_KEY, decode, encode
+from airflow.models.xcom_arg import PlainXComArg, items_of
+from airflow.utils.context import Context, get_current_context
+from airflow.utils.log.logging_mixin import LoggingMixin
+from airflow.utils.timezone import from_iso
+from airflow.utils.types import NOTSET
+from dagyard_core.states import TaskState
+from dagyard_runner import host
+
+if TYPE_CHECKING:
+    from airflow.models.baseoperator import BaseOperator
+    from airflow.models.dagrun import DagRun
+
+
+class TaskInstanceKey(NamedTuple):
+    dag_id: str
+    task_id: str
+    run_id: str
+    try_number: int = 1
+    map_index: int = -1
+
+
+class _Row(NamedTuple):
+    task_id: str
+    map_index: int
+    text: str
+
+
+def length_of(value: Any) -> int:
+    """How many instances a task that maps over this value has, or -1 if it cannot be mapped over."""
+    return len(value) if isinstance(value, Sized) and not isinstance(value, str | bytes) else -1
+
+
+class TaskInstance(LoggingMixin):
+    def __init__(self, task: BaseOperator, dag_run: DagRun, row: dict[str, Any]) -> None:
+        self.task, self.dag_run = task, dag_run
+        self.dag_id, self.task_id, self.run_id = dag_run.dag_id, task.task_id, dag_run.run_id
+        self.logical_date = self.execution_date = dag_run.logical_date
+        self.map_index: int = row["map_index"]
+        self.try_number: int = row["try_number"]
+        self.max_tries: int = row["max_tries"]
+        self.reschedules: int = row["reschedules"]
+        self.state = TaskState.RUNNING
+        self.start_date = from_iso(row["start_date"])
+        self.first_start_date = from_iso(row["first_start_date"])
+        self.end_date: datetime | None = None
+        self.pool, self.queue, self.operator = task.pool, task.queue, task.task_type
+        self.skips: set[str] = set()
+        self.result_length: int | None = None
+        self._prefetched: dict[tuple[str, str], list[_Row]] = {}
+
+    def __repr__(self) -> str:
+        index = f" map_index={self.map_index}" if self.map_index >= 0 else ""
+        return f"<TaskInstance: {self.dag_id}.{self.task_id} {self.run_id}{index} [{self.state}]>"
+
+    @property
+    def key(self) -> TaskInstanceKey:
+        return TaskInstanceKey(self.dag_id, self.task_id, self.run_id, self.try_number, self.map_index)
+
+    @property
+    def hostname(self) -> str:
+        return socket.gethostname()
+
+    @property
+    def duration(self) -> float | None:
+        return (self.end_date - self.start_date).total_seconds() if self.end_date and self.start_date else None
+
+    @property
+    def log_url(self) -> str:
+        index = f"?map_index={self.map_index}" if self.map_index >= 0 else ""
+        return f"{self.dag_run.url}/tasks/{quote(self.task_id)}{index}"
+
+    def map_length(self) -> int | None:
+        return int(host.ask("map_length", task_id=self.task_id)) if self.map_index >= 0 else None
+
+    def get_dagrun(self, session: object = None) -> DagRun:
+        return self.dag_run
+
+    def get_template_context(self, session: object = None) -> Context:
+        return get_current_context()
+
+    def xcom_push(self, key: str, value: Any, execution_date: object = None, session: object = None) -> None:
+        host.ask("xcom_push", key=key, value=encode(value))
+        if key == XCOM_RETURN_KEY:
+            self.result_length = length_of(value)
+
+    def xcom_pull(
+        self,
+        task_ids: str | Iterable[str] | None = None,
+        dag_id: str | None = None,
+        key: str | None = XCOM_RETURN_KEY,
+        include_prior_dates: bool = False,
+        session: object = None,
+        *,
+        map_indexes: int | Iterable[int] | None = None,
+        default: Any = None,
+        run_id: str | None = None,
+    ) -> Any:
+        if task_ids is None and settings.DIALECT == 3:
+            task_ids = self.task_id
+        names = [task_ids] if isinstance(task_ids, str) else None if task_ids is None else list(task_ids)
+        indexes = [map_indexes] if isinstance(map_indexes, int) else None if map_indexes is None else list(map_indexes)
+        rows = self._pull(
+            task_ids=names, key=key, map_indexes=indexes, dag_id=dag_id, run_id=run_id, prior=bool(include_prior_dates)
+        )
+        if names is not None and not isinstance(task_ids, str):
+            found: dict[str, list[Any]] = {}
+            for row in _in_order(rows, indexes):
+                found.setdefault(row.task_id, []).append(decode(row.text))
+            missing = [default] if settings.DIALECT == 3 else []
+            return [value for name in names for value in found.get(name, missing)]
+        if map_indexes is not None and not isinstance(map_indexes, int):
+            return [decode(row.text) for row in _in_order(rows, indexes)]
+        if not rows:
+            return default
+        if rows[0].map_index < 0 or isinstance(map_indexes, int) or (len(rows) == 1 and settings.DIALECT == 3):
+            return decode(rows[0].text)
+        return [decode(row.text) for row in _in_order(rows, None) if row.task_id == rows[0].task_id]
+
+    def _pull(self, **query: Any) -> list[_Row]:
+        """The newest first."""
+        return [_Row(*row) for row in host.ask("xcom_pull", **query)]
+
+    def _aligned(self, operator: BaseOperator) -> bool:
+        return self.task.mapped_group is not None and operator.mapped_group is self.task.mapped_group
+
+    def prefetch(self, arguments: list[PlainXComArg]) -> None:
+        """Fetch many tasks' results in one question."""
+        wanted: dict[tuple[str, bool], list[str]] = {}
+        for each in arguments:
+            if (each.operator.task_id, each.key) not in self._prefetched:
+                self._prefetched[each.operator.task_id, each.key] = []
+                wanted.setdefault((each.key, self._aligned(each.operator)), []).append(each.operator.task_id)
+        for (key, aligned), names in wanted.items():
+            for row in self._pull(task_ids=names, key=key, map_indexes=[self.map_index] if aligned else None):
+                self._prefetched[row.task_id, key].append(row)
+
+    def argument(self, argument: PlainXComArg) -> Any:
+        """The value of another task's result as this instance sees it, or NOTSET."""
+        self.prefetch([argument])
+        rows = self._prefetched[argument.operator.task_id, argument.key]
+        if argument.operator.expansion and not self._aligned(argument.operator):
+            return [decode(row.text) for row in _in_order(rows, None)]
+        return decode(rows[0].text) if rows else NOTSET
+
+    def argument_length(self, operator: BaseOperator) -> int:
+        return int(host.ask("result_length", task_id=operator.task_id, mapped=operator.expansion is not None))
+
+    def argument_item(self, operator: BaseOperator, index: int) -> Any:
+        """One item of a result. The host picks it out, or each of n instances would read all n items."""
+        text = host.ask("result_item", task_id=operator.task_id, mapped=operator.expansion is not None, index=index)
+        return items_of(self.argument(operator.output))[index] if text is None else decode(text)
+
+
+def _in_order(rows: list[_Row], indexes: list[int] | None) -> list[_Row]:
+    return sorted(rows, key=lambda row: indexes.index(row.map_index) if indexes else row.map_index)
+
+
+RuntimeTaskInstance = TaskInstance

@@ -1,0 +1,41 @@
+from __future__ import annotations
+
+import glob
+import os
+from typing import Any
+
+from airflow.hooks.filesystem import FSHook
+from airflow.sensors.base import BaseSensorOperator
+
+
+class FileSensor(BaseSensorOperator):
+    """Waits for a file that matches a pattern, or for a matching folder with a file in it."""
+
+    template_fields = ("filepath",)
+
+    def __init__(
+        self,
+        *,
+        filepath: Any,
+        fs_conn_id: str = "fs_default",
+        recursive: bool = False,
+        deferrable: bool = False,
+        start_from_trigger: bool = False,
+        trigger_kwargs: dict[str, Any] | None = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        self.filepath, self.fs_conn_id, self.recursive, self.deferrable = filepath, fs_conn_id, recursive, deferrable
+        if deferrable:
+            self.mode = "reschedule"
+
+    @property
+    def path(self) -> str:
+        return os.path.join(FSHook(self.fs_conn_id).get_path(), self.filepath)
+
+    def poke(self, context: Any) -> bool:
+        self.log.info("Looking for %s", pattern := self.path)
+        return any(
+            os.path.isfile(path) or any(files for _, _, files in os.walk(path))
+            for path in glob.iglob(pattern, recursive=self.recursive)
+        )

@@ -1,0 +1,38 @@
+"""Passing the context to a function that asks for parts of it by name."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Collection, Mapping
+from typing import Any
+
+from airflow.utils.context import KEYS_OF_1_10, context_variables
+
+__all__ = ["context_to_airflow_vars", "determine_kwargs", "make_kwargs_callable"]
+
+
+def determine_kwargs(
+    func: Callable[..., Any], args: Collection[Any], kwargs: Mapping[str, Any], given: Collection[str] = ()
+) -> dict[str, Any]:
+    """The part of `kwargs` that `func` takes after `args`. `given` names the keys that the DAG's author passed."""
+    parameters = list(inspect.signature(func).parameters.values())
+    positional = [each.name for each in parameters if each.kind <= each.POSITIONAL_OR_KEYWORD][: len(args)]
+    # In Airflow 2, `def load(end_date=None)` gets its default, not the context key that 1.10 had of that name.
+    defaulted = [each.name for each in parameters if each.name in KEYS_OF_1_10 and each.default is not each.empty]
+    withheld = {*positional, *defaulted}.difference(given)
+    if parameters and parameters[-1].kind == inspect.Parameter.VAR_KEYWORD:
+        names: Collection[str] = kwargs
+    else:
+        names = [each.name for each in parameters if each.kind != each.VAR_POSITIONAL and each.name in kwargs]
+    return {name: kwargs[name] for name in names if name not in withheld}
+
+
+def make_kwargs_callable(func: Callable[..., Any]) -> Callable[..., Any]:
+    return lambda *args, **kwargs: func(*args, **determine_kwargs(func, args, kwargs))
+
+
+def context_to_airflow_vars(context: Mapping[str, Any], in_env_var_format: bool = False) -> dict[str, str]:
+    variables = context_variables(context)
+    if in_env_var_format:
+        return variables
+    return {name.lower().replace("_", ".", 2): value for name, value in variables.items()}

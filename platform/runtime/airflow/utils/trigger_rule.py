@@ -1,0 +1,3 @@
+from dagyard_core.trigger_rules import TriggerRule
+
+__all__ = ["TriggerRule"]

@@ -1,0 +1,25 @@
+"""The first process of a sandbox. It imports all that every job needs, once, and never runs a tenant's code."""
+
+import gc
+import os
+import socket
+import sys
+
+from dagyard_core import wire
+from dagyard_runner import fork_server, loader, orders, working_copy
+
+
+def main() -> None:
+    control = socket.socket(fileno=os.dup(0))
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    working_copy.populate(wire.SOURCE, wire.HOME)
+    os.makedirs(os.environ["HOME"], exist_ok=True)
+    os.chdir(wire.HOME)
+    orders.warm_up()
+    sys.path += loader.search_path()  # Last, so that a project's json.py cannot hide the standard library's.
+    gc.freeze()  # A collection in a child would write to, and so copy, every page that it shares with us.
+    control.send(b"+")
+    orders.obey(fork_server.serve(control))
+
+
+main()

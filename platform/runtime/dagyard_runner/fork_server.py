@@ -1,0 +1,129 @@
+"""Forks a process for each request, reports how it ended, and kills it when the host stops vouching for it."""
+
+from __future__ import annotations
+
+import ctypes
+import math
+import os
+import select
+import signal
+import socket
+import time
+from contextlib import suppress
+from dataclasses import dataclass
+
+from dagyard_core import wire
+
+_PR_SET_PDEATHSIG = 1
+_prctl = ctypes.CDLL(None).prctl
+
+
+@dataclass
+class _Child:
+    pid: int
+    lifeline: int | None
+    deadline: float = math.inf
+    disowned: bool = False
+    ending: bool = False
+
+    def signal(self, number: int) -> None:
+        # It leads a process group, except for an instant after the fork.
+        for kill in (os.killpg, os.kill):
+            with suppress(ProcessLookupError):
+                return kill(self.pid, number)
+
+
+class _Server:
+    def __init__(self, control: socket.socket) -> None:
+        self.control: socket.socket | None = control
+        self.children: dict[int, _Child] = {}
+        self.lifelines: dict[int, _Child] = {}
+        self.alarm, self.alarm_input = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
+        self.poller = select.poll()
+        self.poller.register(control, select.POLLIN)
+        self.poller.register(self.alarm, select.POLLIN)
+        self.on_child = signal.signal(signal.SIGCHLD, lambda *_: None)
+        signal.set_wakeup_fd(self.alarm_input, warn_on_full_buffer=False)
+
+    def run(self) -> int:
+        while self.control or self.children:
+            soonest = min((child.deadline for child in self.children.values()), default=math.inf)
+            wait = None if soonest == math.inf else max(0, (soonest - time.monotonic()) * 1000)
+            ready = dict(self.poller.poll(wait))
+            for descriptor in ready.keys() & self.lifelines.keys():
+                self.listen(descriptor)
+            if self.control and self.control.fileno() in ready and (channel := self.fork(self.control)):
+                return channel
+            if self.alarm in ready:
+                os.read(self.alarm, 4096)
+                self.reap()
+            for child in self.children.values():
+                if child.deadline <= time.monotonic():
+                    child.signal(signal.SIGKILL)
+                    child.deadline = math.inf
+        os._exit(0)
+
+    def fork(self, control: socket.socket) -> int | None:
+        """Returns the channel, in the child."""
+        descriptors = socket.recv_fds(control, 1, 3)[1]
+        if not descriptors:
+            self.poller.unregister(control)
+            control.close()
+            self.control = None
+            return None
+        channel, output, lifeline = descriptors
+        if pid := os.fork():
+            os.close(channel)
+            os.close(output)
+            self.children[pid] = self.lifelines[lifeline] = _Child(pid, lifeline)
+            self.poller.register(lifeline, select.POLLIN)
+            return None
+        os.setsid()
+        _prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+        signal.set_wakeup_fd(-1)
+        signal.signal(signal.SIGCHLD, self.on_child)
+        control.close()
+        os.dup2(output, 1)
+        os.dup2(output, 2)
+        for descriptor in (output, lifeline, self.alarm, self.alarm_input, *self.lifelines):
+            os.close(descriptor)
+        os.set_inheritable(channel, False)
+        return channel
+
+    def listen(self, lifeline: int) -> None:
+        child = self.lifelines[lifeline]
+        if not (message := os.read(lifeline, wire.DEADLINE.size)):
+            self.hang_up(child)
+            if not child.disowned:
+                child.signal(signal.SIGKILL)
+            return
+        (deadline,) = wire.DEADLINE.unpack(message)
+        if deadline == wire.TERMINATE:
+            child.ending, child.deadline = True, min(child.deadline, time.monotonic() + wire.GRACE_SECONDS)
+            os.kill(child.pid, signal.SIGTERM)
+        elif deadline == wire.DISOWN:
+            child.deadline, child.disowned = math.inf, True
+        elif not child.ending:
+            child.deadline = deadline
+
+    def reap(self) -> None:
+        while self.children and (ended := os.waitpid(-1, os.WNOHANG))[0]:
+            if child := self.children.pop(ended[0], None):
+                with suppress(ProcessLookupError):
+                    os.killpg(child.pid, signal.SIGKILL)  # Whatever it left running.
+                if child.lifeline is not None:
+                    with suppress(OSError):
+                        os.write(child.lifeline, wire.STATUS.pack(os.waitstatus_to_exitcode(ended[1])))
+                    self.hang_up(child)
+
+    def hang_up(self, child: _Child) -> None:
+        assert child.lifeline is not None
+        self.poller.unregister(child.lifeline)
+        del self.lifelines[child.lifeline]
+        os.close(child.lifeline)
+        child.lifeline = None
+
+
+def serve(control: socket.socket) -> socket.socket:
+    """Returns only in a child, with its channel. The server exits when `control` is closed and its children are gone."""
+    return socket.socket(socket.AF_UNIX, socket.SOCK_STREAM, 0, _Server(control).run())

@@ -1,0 +1,151 @@
+"""Finding a project's DAG files and importing one."""
+
+from __future__ import annotations
+
+import codecs
+import hashlib
+import importlib.util
+import os
+import re
+import sys
+import traceback
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from types import ModuleType
+
+from airflow import settings
+from airflow.models.dag import DAG, registered_dags
+from dagyard_core import wire
+from dagyard_runner.watch import Watch
+
+_OURS = str(Path(__file__).parent.parent)
+_Ignore = Callable[[Path], bool]
+
+
+def search_path() -> list[str]:
+    beside = os.path.dirname(settings.PLUGINS_FOLDER)
+    return list(dict.fromkeys([settings.DAGS_FOLDER, f"{beside}/config", settings.PLUGINS_FOLDER, beside, wire.HOME]))
+
+
+def _ignore_file(folder: Path) -> _Ignore:
+    lines = (folder / ".airflowignore").read_text("utf-8-sig", errors="replace").splitlines()
+    patterns = [pattern for line in lines if (pattern := re.sub(r"\s*#.*", "", line).strip())]
+    if settings.DIALECT == 3:
+        from pathspec import GitIgnoreSpec
+
+        globs = GitIgnoreSpec.from_lines(patterns)
+        return lambda path: globs.match_file(f"{path.relative_to(folder)}{'/' if path.is_dir() else ''}")
+    expressions = []
+    for pattern in patterns:
+        try:
+            expressions.append(re.compile(pattern))
+        except re.error:
+            continue  # As in Airflow, where a glob in a file of regular expressions ignores nothing.
+    return lambda path: any(each.search(str(path.relative_to(folder))) for each in expressions)
+
+
+def discover() -> list[str]:
+    """The deployed files that may define a DAG: as in Airflow, those that mention both "airflow" and "dag"."""
+    found: list[str] = []
+
+    def visit(folder: Path, ignores: list[_Ignore]) -> None:
+        if (folder / ".airflowignore").is_file():
+            ignores = [*ignores, _ignore_file(folder)]
+        for path in sorted(folder.iterdir()):
+            if any(ignore(path) for ignore in ignores):
+                continue
+            if path.is_dir():
+                real = path.resolve()
+                if not path.is_symlink() or not (real.is_relative_to(top) or top.is_relative_to(real) or real in seen):
+                    seen.add(real)
+                    visit(path, ignores)
+            elif path.suffix == ".py" and path.is_file():
+                text = path.read_bytes().lower().replace(b"\0", b"")  # So that UTF-16 gets its error.
+                if b"airflow" in text and (b"dag" in text or b"asset" in text):
+                    found.append(str(path.relative_to(wire.SOURCE)))
+
+    top = Path(wire.SOURCE, os.path.relpath(settings.DAGS_FOLDER, wire.HOME))
+    seen: set[Path] = set()
+    visit(top, [])
+    return found
+
+
+def import_file(path: str) -> ModuleType:
+    """Under a name of its own, so that a/etl.py and b/etl.py stay apart."""
+    stem = re.sub(r"\W", "_", Path(path).stem)
+    name = f"unusual_prefix_{hashlib.sha1(os.fsencode(path), usedforsecurity=False).hexdigest()}_{stem}"
+    spec = importlib.util.spec_from_file_location(name, path)
+    assert spec
+    assert spec.loader
+    module = sys.modules[name] = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module
+
+
+@dataclass
+class File:
+    path: str
+    watch: Watch
+    dags: dict[str, DAG] = field(default_factory=dict)
+    problem: wire.Problem | None = None
+
+
+def load(relative: str, *, watch_clock: bool = False) -> File:
+    file = File(f"{wire.HOME}/{relative}", Watch(clock=watch_clock))
+    try:
+        with file.watch:
+            module = import_file(file.path)
+        for dag in (*registered_dags, *(each for each in vars(module).values() if isinstance(each, DAG))):
+            if file.dags.setdefault(dag.dag_id, dag) is not dag and file.dags[dag.dag_id].tasks:
+                twice = f"The file defines the DAG {dag.dag_id!r} twice."
+                return File(file.path, file.watch, problem=wire.Problem(twice, dag.line))
+            file.dags[dag.dag_id] = dag
+            dag.fileloc = file.path
+            dag.link_arguments()
+    except BaseException as error:
+        return File(file.path, file.watch, problem=problem(error, file.path))
+    return file
+
+
+def printable(text: str, limit: int = 20_000) -> str:
+    """Fit to store: of bounded length, with no NUL and no lone surrogate."""
+    if len(text) > limit:
+        text = f"{text[: limit // 2]} … {text[-limit // 2 :]}"
+    return text.encode(errors="backslashreplace").decode().replace("\0", "\\x00")
+
+
+def summary(error: BaseException) -> str:
+    if isinstance(error, SystemExit):
+        return printable(f"The code exited: sys.exit({error.code!r})")
+    text = error.msg if isinstance(error, SyntaxError) else str(error)
+    return printable(f"{type(error).__name__}: {text}" if text else type(error).__name__, 2000)
+
+
+def trace(error: BaseException) -> str:
+    """The traceback, from the first frame that is the project's."""
+    report = traceback.TracebackException.from_exception(error)
+    frames = [frame for frame in report.stack if not frame.filename.startswith("<frozen importlib")]
+    while frames and frames[0].filename.startswith(_OURS):
+        del frames[0]
+    report.stack = traceback.StackSummary.from_list(frames)
+    return "".join(report.format())
+
+
+def problem(error: BaseException, path: str, line: int | None = None) -> wire.Problem:
+    """Names the last line of `path` that led to the error, and the place in another of the project's files if any."""
+    places = [(frame.f_code.co_filename, number) for frame, number in traceback.walk_tb(error.__traceback__)]
+    message = summary(error)
+    if isinstance(error, SyntaxError):
+        places.append((error.filename or path, error.lineno or 1))
+        if _is_utf16(error.filename or path):
+            message = "The file is saved as UTF-16, which Python cannot read. Save it as UTF-8."
+    theirs = [place for place in places if place[0].startswith(wire.HOME)]
+    if theirs and theirs[-1][0] != path:
+        message += f" (in {os.path.relpath(theirs[-1][0], wire.HOME)}, line {theirs[-1][1]})"
+    line = next((number for name, number in reversed(theirs) if name == path), line)
+    return wire.Problem(printable(message), line, printable(trace(error)))
+
+
+def _is_utf16(path: str) -> bool:
+    return os.path.isfile(path) and Path(path).read_bytes().startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))

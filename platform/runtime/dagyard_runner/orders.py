@@ -1,0 +1,123 @@
+"""What a forked process does for each order from the host."""
+
+from __future__ import annotations
+
+import gc
+import importlib
+import io
+import logging
+import os
+import socket
+import sys
+import traceback
+from datetime import datetime, timedelta, timezone
+from typing import Any, NoReturn
+
+from airflow import templates
+from airflow.models.dag import DAG
+from airflow.timetables.builtin import AsRule
+from dagyard_core import timetables, wire
+from dagyard_runner import fork_server, host, loader, watch
+from dagyard_runner.describe import describe, shape_of
+from dagyard_runner.task import run_task
+
+# Airflow parses a file this often, so that is how old a start_date that follows the clock can be.
+_CLOCK_SLACK = timedelta(seconds=30)
+_WARM = (
+    "airflow.decorators", "airflow.operators.bash", "airflow.operators.empty", "airflow.operators.python",
+    "airflow.sensors.filesystem", "airflow.utils.dates", "airflow.utils.task_group", "airflow.macros", "airflow.sdk",
+)  # fmt: skip
+
+
+def warm_up() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        assert isinstance(stream, io.TextIOWrapper)
+        stream.reconfigure(errors="backslashreplace", line_buffering=True)
+    sys.stdout = sys.stderr  # One buffer, so that what a task prints and what it logs stay in order.
+    logging.basicConfig(level=logging.INFO, format="[%(asctime)s] %(levelname)s - %(message)s")
+    logging.captureWarnings(True)
+    for name in _WARM:
+        importlib.import_module(name)
+    templates.environment(DAG("warm_up")).from_string("{{ lexer }}")
+
+
+def obey(channel: socket.socket) -> NoReturn:
+    try:
+        _obey(channel)
+    except BaseException:
+        traceback.print_exc()
+        os._exit(70)
+    os._exit(0)
+
+
+def _obey(channel: socket.socket) -> None:
+    host.connect(channel)
+    dag: DAG | None = None
+    while True:
+        order = host.receive()
+        body = order["body"]
+        match order["op"]:
+            case "discover":
+                return host.done(wire.Discovered(loader.discover()))
+            case "parse":
+                return host.done(_parse(**body))
+            case "load":
+                dag, loaded = _load(**body)
+                host.done(loaded)
+            case "serve":
+                _become_fork_server()
+            case "plan" if dag:
+                return host.done(_plan(dag, **body))
+            case "run" if dag:
+                return run_task(dag, body)
+
+
+def _become_fork_server() -> None:
+    host.done(None)
+    with open(os.devnull, "wb") as nowhere:
+        os.dup2(nowhere.fileno(), 1)
+        os.dup2(nowhere.fileno(), 2)
+    gc.freeze()
+    host.connect(fork_server.serve(host.release()))
+    watch.reseed()
+
+
+def _parse(file: str) -> wire.Parsed:
+    loaded = loader.load(file, watch_clock=True)
+    specs = []
+    for dag in loaded.dags.values():
+        try:
+            specs.append(describe(dag, read_clock=loaded.watch.read_clock))
+        except Exception as error:
+            return wire.Parsed((), loader.problem(error, loaded.path, dag.line), loaded.watch.volatile)
+    lines = {dag.dag_id: dag.line for dag in loaded.dags.values()}
+    return wire.Parsed(tuple(specs), loaded.problem, loaded.watch.volatile, lines)
+
+
+def _load(file: str, dag_id: str, shape: str | None) -> tuple[DAG | None, wire.Loaded]:
+    loaded = loader.load(file)
+    if not (dag := loaded.dags.get(dag_id)):
+        return None, wire.Loaded(loaded.problem or wire.Problem(f"The file no longer defines the DAG {dag_id!r}."))
+    try:
+        changed = describe(dag) if shape and shape != shape_of(dag) else None
+    except Exception as error:
+        return None, wire.Loaded(loader.problem(error, loaded.path, dag.line))
+    reusable = not (loaded.watch.volatile or loaded.watch.leaves_traces)
+    return dag, wire.Loaded(None, reusable, changed)
+
+
+def _plan(dag: DAG, last: Any, promised: Any, room: int, manual: list[str]) -> wire.Planned:
+    def interval(pair: list[str]) -> timetables.Interval:
+        return timetables.Interval(*map(datetime.fromisoformat, pair))
+
+    rule, window = AsRule(dag.timetable), timetables.Window(*dag.time_restriction)
+    slot = timetables.Slot(datetime.fromisoformat(promised[0]), interval(promised[1])) if promised else None
+    if slot and window.earliest and slot.interval.start < window.earliest - _CLOCK_SLACK:
+        slot = None
+    try:
+        now = datetime.now(timezone.utc)
+        plan = timetables.plan(rule, window, last=last and interval(last), promised=slot, room=room, now=now)
+        intervals = [rule.manual_interval(datetime.fromisoformat(moment)) for moment in manual]
+    except Exception as error:
+        return wire.Planned(problem=loader.problem(error, dag.fileloc, dag.line))
+    return wire.Planned(plan.due, plan.upcoming, intervals)

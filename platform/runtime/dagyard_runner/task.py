@@ -1,0 +1,153 @@
+"""One try of one task, from rendering its templates to its callbacks."""
+
+from __future__ import annotations
+
+import logging
+import os
+import signal
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any
+
+from airflow import settings
+from airflow.exceptions import (
+    AirflowException,
+    AirflowFailException,
+    AirflowRescheduleException,
+    AirflowSensorTimeout,
+    AirflowSkipException,
+    AirflowTaskTerminated,
+    AirflowTaskTimeout,
+)
+from airflow.models.baseoperator import BaseOperator
+from airflow.models.dag import DAG
+from airflow.models.dagrun import DagRun
+from airflow.models.taskinstance import TaskInstance, length_of
+from airflow.models.xcom import XCOM_RETURN_KEY, encode
+from airflow.utils import timezone
+from airflow.utils.context import Context, build_context, context_variables, set_current_context
+from dagyard_core import wire
+from dagyard_core.retries import state_after_failure
+from dagyard_core.states import TaskState
+from dagyard_runner import host, loader
+
+# A larger result is sent ahead, so that it does not hold up the transaction that records many results at once.
+_SMALL_RESULT = 32_000
+
+log = logging.getLogger("airflow.task")
+
+
+def run_task(dag: DAG, job: dict[str, Any]) -> None:
+    if job["task_id"] not in dag.task_dict:
+        print(f"The DAG no longer has the task {job['task_id']!r}.")
+        return host.done(wire.Outcome("removed"))
+    ti = TaskInstance(dag.task_dict[job["task_id"]], DagRun(dag=dag, **job.pop("run")), job)
+    context = build_context(ti)
+    set_current_context(context)
+    os.environ.update(context_variables(context))
+    outcome = _attempt(ti, context)
+    ti.end_date = timezone.utcnow()
+    ti.state = TaskState(outcome.state)
+    if outcome.state == "failed" and not outcome.final:
+        ti.state = state_after_failure(try_number=ti.try_number, max_tries=ti.max_tries)
+    callbacks = _callbacks(ti.task, ti.state)
+    # The outcome goes first, so that nothing a callback does can change it.
+    host.done(replace(outcome, callbacks_follow=True) if callbacks else outcome)
+    if callbacks:
+        call_back(callbacks, context)
+        host.done(None)
+    return None
+
+
+def _attempt(ti: TaskInstance, context: Context) -> wire.Outcome:
+    try:
+        return _execute(ti, context)
+    except AirflowSkipException as skip:
+        print(f"Skipped: {skip}")
+        return wire.Outcome("skipped")
+    except AirflowRescheduleException as reschedule:
+        wait = (reschedule.reschedule_date - timezone.utcnow()).total_seconds()
+        return wire.Outcome("up_for_reschedule", wait_seconds=max(0, wait))
+    except BaseException as error:
+        if isinstance(error, SystemExit) and not error.code and settings.DIALECT == 2:
+            return wire.Outcome("success")
+        print(loader.trace(error), end="")
+        context["exception"] = error
+        final = isinstance(error, AirflowFailException | AirflowSensorTimeout)
+        return wire.Outcome("failed", error=loader.summary(error), final=final)
+
+
+def _execute(ti: TaskInstance, context: Context) -> wire.Outcome:
+    context["params"].validate()
+    task = ti.task = context["task"] = ti.task.prepare(context)
+    task.pre_execute(context=context)
+    call_back(as_list(task.on_execute_callback), context)
+    with _interruptible(task):
+        result = task.execute(context=context)
+    outcome = _success(ti, task, result)
+    task.post_execute(context=context, result=result)
+    return outcome
+
+
+def _success(ti: TaskInstance, task: BaseOperator, result: Any) -> wire.Outcome:
+    skips = sorted(ti.skips) or None
+    # In Airflow 3 a task ends at the moment it skips others, before it can return.
+    if result is None or not task.do_xcom_push or (skips and settings.DIALECT == 3):
+        return wire.Outcome("success", skips=skips, length=ti.result_length)
+    if task.multiple_outputs:
+        if not isinstance(result, Mapping) or not all(isinstance(key, str) for key in result):
+            raise AirflowException("With multiple_outputs, a task must return a dict whose keys are text.")
+        for key, each in result.items():
+            ti.xcom_push(key, each)
+    value = encode(result)
+    if len(value) > _SMALL_RESULT:
+        host.ask("xcom_push", key=XCOM_RETURN_KEY, value=value)
+    length = length_of(result)
+    return wire.Outcome("success", value=value if len(value) <= _SMALL_RESULT else None, length=length, skips=skips)
+
+
+@contextmanager
+def _interruptible(task: BaseOperator) -> Iterator[None]:
+    def time_out(*_: object) -> None:
+        raise AirflowTaskTimeout(f"The task ran past its execution_timeout of {task.execution_timeout}.")
+
+    def terminate(*_: object) -> None:
+        raise AirflowTaskTerminated("The task was stopped.")
+
+    signal.signal(signal.SIGTERM, terminate)
+    if task.execution_timeout:
+        signal.signal(signal.SIGALRM, time_out)
+        signal.setitimer(signal.ITIMER_REAL, task.execution_timeout.total_seconds())
+    try:
+        yield
+    except (AirflowTaskTimeout, AirflowTaskTerminated):
+        task.on_kill()
+        raise
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, 0)
+
+
+def as_list(callbacks: Any) -> list[Any]:
+    return list(callbacks) if isinstance(callbacks, list | tuple) else [callbacks] if callbacks else []
+
+
+def _callbacks(task: BaseOperator, state: TaskState) -> list[Any]:
+    match state:
+        case TaskState.SUCCESS:
+            return as_list(task.on_success_callback)
+        case TaskState.FAILED:
+            return as_list(task.on_failure_callback)
+        case TaskState.UP_FOR_RETRY:
+            return as_list(task.on_retry_callback)
+        case TaskState.SKIPPED:
+            return as_list(task.on_skipped_callback) + as_list(settings.DIALECT == 2 and task.on_success_callback)
+    return []
+
+
+def call_back(callbacks: list[Any], context: Context) -> None:
+    for callback in callbacks:
+        try:
+            callback(context)
+        except Exception as error:
+            log.error("The callback %s failed:\n%s", getattr(callback, "__name__", callback), loader.trace(error))

@@ -1,0 +1,117 @@
+"""Notices what a file does while it is imported, to tell whether importing it again could give something else."""
+
+from __future__ import annotations
+
+import os
+import random
+import sys
+import threading
+from collections.abc import Callable
+from types import FrameType
+from typing import Any
+
+from dagyard_core import wire
+from dagyard_runner.working_copy import stamp
+
+_DISK = ("/tmp/", "/home/", "/data/", f"{wire.HOME}/")
+_OUTSIDE = frozenset({
+    "socket.connect", "socket.getaddrinfo", "socket.gethostbyname", "socket.sendto", "sqlite3.connect",
+    "subprocess.Popen", "os.system", "os.posix_spawn", "os.fork",
+})  # fmt: skip
+_CHANGES = frozenset({"os.mkdir", "os.remove", "os.rename", "os.rmdir", "os.truncate"})
+_CLOCKS = frozenset({"now", "utcnow", "today", "yesterday", "days_ago"})
+
+
+class Watch:
+    """A context manager, for one use in a process."""
+
+    def __init__(self, *, clock: bool) -> None:
+        self.volatile = False  # It read something that can change.
+        self.leaves_traces = False  # A fork of this process would not be like a fresh import.
+        self.read_clock = False
+        self._clock = clock
+        self._on = False
+
+    def __enter__(self) -> Watch:
+        self._descriptors = len(os.listdir("/proc/self/fd"))
+        self._random = random.getstate()
+        # Audit hooks miss these.
+        self._originals = {name: getattr(os, name) for name in ("stat", "lstat", "access")}
+        for name, original in self._originals.items():
+            setattr(os, name, self._watching(original))
+        sys.addaudithook(self._audit)
+        if self._clock:
+            sys.setprofile(self._profile)
+        self._on = True
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._on = False
+        sys.setprofile(None)
+        for name, original in self._originals.items():
+            setattr(os, name, original)
+        self.leaves_traces |= (
+            threading.active_count() > 1
+            or len(os.listdir("/proc/self/fd")) != self._descriptors
+            or random.getstate() != self._random
+            or _numpy_is_seeded()
+        )
+
+    def _watching(self, original: Callable[..., Any]) -> Callable[..., Any]:
+        def watched(path: Any, *args: Any, **kwargs: Any) -> Any:
+            if self._on:
+                self._read(path, listing=False)
+            return original(path, *args, **kwargs)
+
+        for support in (os.supports_dir_fd, os.supports_fd, os.supports_follow_symlinks, os.supports_effective_ids):
+            if original in support:
+                support.add(watched)
+        return watched
+
+    def _audit(self, event: str, arguments: tuple[Any, ...]) -> None:
+        if not self._on:
+            return
+        if event in _OUTSIDE:
+            self.volatile = True
+        elif event in ("open", "os.listdir", "os.scandir") or event in _CHANGES:
+            if sys._getframe(1).f_code.co_filename.startswith("<frozen importlib"):
+                if event == "open" and str(arguments[0]).endswith(".py"):
+                    self._read(arguments[0], listing=False)
+            elif event in _CHANGES or (event == "open" and arguments[2] & (os.O_WRONLY | os.O_RDWR)):
+                self.leaves_traces = True
+            else:
+                self._read(arguments[0], listing=event != "open")
+
+    def _read(self, path: Any, *, listing: bool) -> None:
+        if not isinstance(path, str | bytes | os.PathLike):
+            return
+        name = os.path.abspath(os.fsdecode(path)).replace("/usr/local/airflow", wire.HOME, 1)
+        if not f"{name}/".startswith(_DISK):
+            return
+        self._on = False
+        deployed = name.replace(wire.HOME, wire.SOURCE, 1)
+        untouched = name != deployed and stamp(deployed) and (os.path.isdir(deployed) or stamp(deployed) == stamp(name))
+        self.volatile |= listing or not untouched
+        self._on = True
+
+    def _profile(self, frame: FrameType, event: str, function: Any) -> None:
+        if event == "c_call" and function.__name__ in _CLOCKS:
+            caller: FrameType | None = frame
+        elif event == "call" and frame.f_code.co_name in _CLOCKS:
+            caller = frame.f_back
+        else:
+            return
+        if caller and caller.f_code.co_filename.startswith(wire.HOME):
+            self.read_clock = True
+            sys.setprofile(None)
+
+
+def _numpy_is_seeded() -> bool:
+    numpy_random = sys.modules.get("numpy.random")
+    return numpy_random is not None and numpy_random.mtrand._rand._bit_generator._seed_seq is None
+
+
+def reseed() -> None:
+    """After a fork. Python reseeds its own generator, but not NumPy's."""
+    if numpy_random := sys.modules.get("numpy.random"):
+        numpy_random.seed()

@@ -1,0 +1,90 @@
+"""A deployment's writable copy on the project's disk, and carrying what tasks wrote there into another."""
+
+from __future__ import annotations
+
+import fcntl
+import filecmp
+import json
+import os
+import shutil
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+_POPULATED = ".dagyard-populated"
+_CARRIED = ".dagyard-carried"
+
+
+@contextmanager
+def _locked(path: Path) -> Iterator[int]:
+    descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o644)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX)
+        yield descriptor
+    finally:
+        os.close(descriptor)
+
+
+def populate(source: str | Path, copy: str | Path) -> None:
+    """Fill the copy, once. Several sandboxes may share it."""
+    os.makedirs(copy, exist_ok=True)
+    with _locked(Path(copy, _POPULATED)) as marker:
+        if not os.fstat(marker).st_size:
+            for name in set(os.listdir(copy)) - {_POPULATED}:  # From a start that was cut short.
+                path = Path(copy, name)
+                shutil.rmtree(path) if path.is_dir() and not path.is_symlink() else path.unlink()
+            shutil.copytree(source, copy, symlinks=True, dirs_exist_ok=True)
+            os.write(marker, b"yes\n")
+
+
+def stamp(path: str | Path) -> tuple[int, int] | None:
+    """Equal for a deployed file and its copy, until a task writes to the copy."""
+    try:
+        status = os.lstat(path)
+    except (OSError, ValueError):
+        return None
+    return status.st_size, status.st_mtime_ns
+
+
+def _deploy_changed(old: Path, new: Path) -> bool:
+    if old.is_file() and new.is_file():
+        return not filecmp.cmp(old, new, shallow=False)
+    return os.path.lexists(old) or os.path.lexists(new)
+
+
+def carry(old_source: Path, old_copy: Path, new_source: Path, new_copy: Path) -> None:
+    populate(new_source, new_copy)
+    with _locked(old_copy / _CARRIED):
+        # A file is carried once for each time it is written, so that one which was deleted since stays deleted.
+        carried = json.loads((old_copy / _CARRIED).read_text() or "{}")
+        for folder, folders, files in os.walk(old_copy):
+            here = Path(folder).relative_to(old_copy)
+            links = [name for name in folders if Path(folder, name).is_symlink()]
+            folders[:] = [name for name in folders if name != "__pycache__"]
+            if not (old_source / here).is_dir() and str(here) not in carried:
+                with suppress(FileExistsError, NotADirectoryError):
+                    (new_copy / here).mkdir(parents=True)
+                carried[str(here)] = None
+            for path in (here / name for name in (*files, *links) if name not in (_POPULATED, _CARRIED)):
+                written = stamp(old_copy / path)
+                if not written or written == stamp(old_source / path) or list(written) == carried.get(str(path)):
+                    continue
+                carried[str(path)] = written
+                present = stamp(new_copy / path)
+                newer = present is None or present == stamp(new_source / path) or present[1] < written[1]
+                if newer and not _deploy_changed(old_source / path, new_source / path):
+                    _link(old_copy / path, new_copy / path)
+        (old_copy / _CARRIED).write_text(json.dumps(carried))
+
+
+def _link(source: Path, target: Path) -> None:
+    # The deploy may have put a file where a folder was, or the reverse, and a task may delete the source meanwhile.
+    with suppress(FileExistsError, FileNotFoundError, IsADirectoryError, NotADirectoryError):
+        target.parent.mkdir(parents=True, exist_ok=True)
+        target.unlink(missing_ok=True)
+        os.link(source, target, follow_symlinks=False)
+
+
+if __name__ == "__main__":
+    carry(Path("/old"), Path("/work", sys.argv[1]), Path("/new"), Path("/work", sys.argv[2]))
