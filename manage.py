@@ -11,7 +11,7 @@ if __name__ == "__main__":
     root = Path(__file__).resolve().parent
     if find_spec("dagyard") is None:
         subprocess.run([root / "bin/setup", "server"], check=True)
-        os.execv(python := root / ".venv/bin/python", [python, *sys.argv])
+        os.execv(python := f"{root}/.venv/bin/python", [python, *sys.argv])
     from dagyard.cli import main
 
     main(["manage", "--", *sys.argv[1:]])

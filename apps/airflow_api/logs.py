@@ -38,7 +38,7 @@ class TaskLog(AirflowView):
     """Text and NDJSON stream the whole log. JSON gives a part, and a token with which to ask for what follows."""
 
     parameters = ("map_index", "full_content", "token")
-    content_negotiation_class = _ErrorsAreJson  # type: ignore[assignment]
+    content_negotiation_class = _ErrorsAreJson
 
     def get(self, request: Request, dag_id: str, run_id: str, task_id: str, try_number: int) -> HttpResponseBase:
         instance = instance_get(

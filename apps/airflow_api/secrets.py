@@ -70,7 +70,7 @@ class _Secrets(AirflowView):
 
     def save(self, key: str, fields: Json, old: Secret | None) -> Json:
         value = self.merged(key, fields, old and old.reveal(self.project.wrapped_key))
-        options = {"description": fields.get("description"), "replace": old is not None or self.overwrites}
+        options: Json = {"description": fields.get("description"), "replace": old is not None or self.overwrites}
         return self.describe(secret_save(self.model, project=self.project, key=key, value=value, **options))
 
     @property
@@ -104,7 +104,7 @@ class _Connections(_Secrets):
 
     def merged(self, key: str, fields: Json, old: Json | None) -> Json:
         old = old or dict.fromkeys(Connection.FIELDS)
-        value = {name: fields.get(name, old[name]) for name in Connection.FIELDS}
+        value: Json = {name: fields.get(name, old[name]) for name in Connection.FIELDS}
         return value | {name: value[name] and unredact(name, value[name], old[name]) for name in ("password", "extra")}
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import gzip
+import io
 import lzma
 import os
 import re
@@ -98,7 +99,7 @@ def folder_entries(top: Path, *, leave_out: Path) -> Iterator[Entry]:
                 yield Entry(name, "link", target=os.readlink(path))
             elif stat.S_ISREG(status.st_mode):
                 yield Entry(
-                    name, "file", status.st_size, bool(status.st_mode & 0o100), functools.partial(path.open, "rb")
+                    name, "file", status.st_size, bool(status.st_mode & 0o100), functools.partial(io.FileIO, path)
                 )
             elif slash and path != leave_out and not (path / "pyvenv.cfg").exists():
                 yield Entry(name, "folder")

@@ -6,7 +6,7 @@ from apps.projects.models import TenantModel
 
 
 class Job(TenantModel):
-    """Work for a sandbox other than a task. It is written in the transaction that calls for it, and deleted when done."""
+    """A sandbox's work other than tasks. It is written in the transaction that calls for it, and deleted when done."""
 
     class Kind(models.TextChoices):
         BUILD = "build", "Parse a new deployment"

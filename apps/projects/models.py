@@ -1,13 +1,15 @@
 from __future__ import annotations
 
-from typing import ClassVar, Self
+from typing import ClassVar, Self, TypeVar
 
 from django.db import models
 from django.urls import reverse
-from django_scopes import ScopedManager
+from django_scopes import ScopeError, get_scope
 
 from apps.accounts.models import Organization, validate_slug
 from apps.projects.keys import new_wrapped_key
+
+M = TypeVar("M", bound=models.Model)
 
 
 class Dialect(models.IntegerChoices):
@@ -40,12 +42,24 @@ class Project(models.Model):
         return Project.objects.select_for_update(no_key=True).get(pk=self.pk)
 
 
+class TenantManager(models.Manager[M]):
+    """Stricter than django-scopes' own manager, which lets `scope(project=None)` and inserts through."""
+
+    def get_queryset(self) -> models.QuerySet[M]:
+        current = get_scope()  # type: ignore[no-untyped-call]
+        if not current.get("_enabled", True):
+            return super().get_queryset()
+        if not current.get("project"):
+            raise ScopeError(f"A query on {self.model.__name__} needs `with scope(project=…)`.")
+        return super().get_queryset().filter(project=current["project"])
+
+
 class TenantModel(models.Model):
     """A row of one project. A query raises unless it runs inside `scope(project=…)`."""
 
     project = models.ForeignKey(Project, models.CASCADE, related_name="+", db_index=False)
 
-    objects: ClassVar[models.Manager[Self]] = ScopedManager(project="project")  # type: ignore[no-untyped-call]
+    objects: ClassVar[TenantManager[Self]] = TenantManager()
 
     class Meta:
         abstract = True

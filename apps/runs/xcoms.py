@@ -81,7 +81,8 @@ _COLLECTIONS = ("builtins.tuple", "builtins.set", "builtins.frozenset")
 
 _PUSH = """
 INSERT INTO runs_xcom (project_id, instance_id, key, value, created_at)
-SELECT project_id, id, %(key)s, %(value)s, now() FROM runs_taskinstance WHERE id = %(pk)s AND lease = %(lease)s FOR SHARE
+SELECT project_id, id, %(key)s, %(value)s, now() FROM runs_taskinstance
+WHERE id = %(pk)s AND lease = %(lease)s FOR SHARE
 ON CONFLICT (instance_id, key) DO UPDATE SET value = excluded.value, created_at = excluded.created_at
 RETURNING id
 """

@@ -25,7 +25,9 @@ class Engine:
         self.keeper = Loop("lease keeper", self._renew)
 
     def start(self) -> None:
-        local_wakes.update(dispatch=self.dispatcher.loop.wake, tick=self.clock.wake, check_leases=self.keeper.wake)
+        local_wakes.update(
+            {"dispatch": self.dispatcher.loop.wake, "tick": self.clock.wake, "check_leases": self.keeper.wake}
+        )
         gc.freeze()
         for loop in (self.dispatcher.loop, self.clock, self.keeper):
             loop.start()

@@ -81,11 +81,14 @@ class JobRunner:
 
 _EXPIRE = """
 UPDATE jobs_job SET lease = NULL, lease_expires_at = NULL, due_at = now()
-WHERE id = ANY(ARRAY(SELECT id FROM jobs_job WHERE lease IS NOT NULL AND lease_expires_at <= now() FOR UPDATE SKIP LOCKED))
+WHERE id = ANY(ARRAY(
+    SELECT id FROM jobs_job WHERE lease IS NOT NULL AND lease_expires_at <= now() FOR UPDATE SKIP LOCKED
+))
 """
 
 _CLAIM = """
-UPDATE jobs_job SET lease = gen_random_uuid(), lease_expires_at = now() + make_interval(secs => %(seconds)s), due_at = NULL
+UPDATE jobs_job
+SET lease = gen_random_uuid(), lease_expires_at = now() + make_interval(secs => %(seconds)s), due_at = NULL
 WHERE id = (
     SELECT id FROM jobs_job WHERE lease IS NULL AND due_at <= now() AND project_id <> ALL(%(busy)s::bigint[])
     ORDER BY due_at LIMIT 1 FOR UPDATE SKIP LOCKED

@@ -18,6 +18,13 @@ from dagyard_sandbox.network import Egress
 _PACKAGE = Path(__file__).resolve().parent
 # Templates, static files, examples and the sandbox's runtime: inside the package in a wheel, else in the checkout.
 BUNDLE = _PACKAGE / "bundle" if (_PACKAGE / "bundle").is_dir() else _PACKAGE.parent.parent
+NUMBERS = {
+    "DAGYARD_IMPORT_TIMEOUT": 30,
+    "DAGYARD_LEASE_SECONDS": 20,
+    "DAGYARD_ORGANIZATION_SLOTS": 32,
+    "DAGYARD_WEB_WORKERS": 1,
+    "DAGYARD_WORKER_SLOTS": 256,
+}
 _LONGEST_SOCKET_FOLDER = 80  # A Unix socket's whole path must fit in 107 bytes.
 
 
@@ -31,8 +38,8 @@ def cache_folder() -> Path:
     return _folder("DAGYARD_CACHE", "XDG_CACHE_HOME", ".cache")
 
 
-def number(name: str, default: int) -> int:
-    text = os.environ.get(name, "").strip() or str(default)
+def number(name: str) -> int:
+    text = os.environ.get(name, "").strip() or str(NUMBERS[name])
     if not text.isdecimal() or not int(text):
         raise StartError(f"{name} must be a whole number above zero, not {text!r}.")
     return int(text)

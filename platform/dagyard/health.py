@@ -4,12 +4,14 @@ import redis
 from django.conf import settings
 from django.db import Error as DatabaseError
 from django.http import HttpRequest, JsonResponse
+from redis.backoff import NoBackoff
+from redis.retry import Retry
 
 from dagyard import db
 from dagyard.celery import TICK_SECONDS
 
 _KEY = "dagyard:worker-alive"
-_redis = redis.Redis(unix_socket_path=str(settings.DATA.redis_socket), socket_timeout=2, retry=None)
+_redis = redis.Redis(unix_socket_path=str(settings.DATA.redis_socket), socket_timeout=2, retry=Retry(NoBackoff(), 1))
 
 
 def report_worker_alive() -> None:

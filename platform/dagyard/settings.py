@@ -13,10 +13,10 @@ MASTER_KEYS: list[str] = DATA.keys().get("master_keys", [])
 EGRESS = config.egress()
 # Why sandboxes have no network on this host, if they have none. `dagyard up` finds out.
 NO_NETWORK = os.environ.get("DAGYARD_NO_NETWORK", "")
-IMPORT_TIMEOUT = config.number("DAGYARD_IMPORT_TIMEOUT", 30)
-WORKER_SLOTS = config.number("DAGYARD_WORKER_SLOTS", 256)
-ORGANIZATION_SLOTS = config.number("DAGYARD_ORGANIZATION_SLOTS", 32)
-LEASE_SECONDS = config.number("DAGYARD_LEASE_SECONDS", 20)
+IMPORT_TIMEOUT = config.number("DAGYARD_IMPORT_TIMEOUT")
+WORKER_SLOTS = config.number("DAGYARD_WORKER_SLOTS")
+ORGANIZATION_SLOTS = config.number("DAGYARD_ORGANIZATION_SLOTS")
+LEASE_SECONDS = config.number("DAGYARD_LEASE_SECONDS")
 
 SECRET_KEY = DATA.keys().get("secret_key", "")
 DEBUG = False
@@ -131,7 +131,10 @@ LOGGING = {
     },
     "handlers": {"console": {"class": "logging.StreamHandler", "formatter": "plain"}},
     "root": {"handlers": ["console"], "level": "WARNING"},
-    "loggers": {"django": {"handlers": [], "level": "WARNING"}, "django.request": {"level": "ERROR", "filters": ["not_unready"]}},
+    "loggers": {
+        "django": {"handlers": [], "level": "WARNING"},
+        "django.request": {"level": "ERROR", "filters": ["not_unready"]},
+    },
 }
 
 django_stubs_ext.monkeypatch()

@@ -33,7 +33,8 @@ def _badge(state: str | None, words_class: str) -> str:
     state = state or "waiting"
     colour, mark = _STATES.get(state, ("secondary", "·"))
     return format_html(
-        '<span class="badge bg-{}-lt" data-state="{}"><span aria-hidden="true">{}</span><span class="{}">{}</span></span>',
+        '<span class="badge bg-{}-lt" data-state="{}">'
+        '<span aria-hidden="true">{}</span><span class="{}">{}</span></span>',
         *(colour, state, mark, words_class, state.replace("_", " ")),
     )
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from datetime import datetime, timedelta, timezone, tzinfo
-from typing import Protocol
+from typing import Any, Protocol
 from zoneinfo import ZoneInfo
 
 from croniter import CroniterError, croniter
@@ -42,7 +42,8 @@ def delta(span: Span) -> timedelta | relativedelta:
     if span.calendar is None:
         return timedelta(seconds=span.seconds)
     day = span.calendar.get("weekday")
-    return relativedelta(**span.calendar | {"weekday": weekday(*day) if day else None})
+    fields: dict[str, Any] = span.calendar | {"weekday": weekday(*day) if day else None}
+    return relativedelta(**fields)
 
 
 class Cron:

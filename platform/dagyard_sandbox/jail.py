@@ -140,7 +140,7 @@ class Jail:
 
     def _start(self, command: list[str], **options: Any) -> subprocess.Popen[bytes]:
         options |= {"stderr": subprocess.STDOUT, "env": {}, "cwd": "/", "start_new_session": True}
-        process: subprocess.Popen[bytes] = _starter.submit(subprocess.Popen, command, **options).result()
+        process = _starter.submit(lambda: subprocess.Popen[bytes](command, **options)).result()
         self._processes.append(process)
         return process
 

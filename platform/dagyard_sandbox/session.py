@@ -174,8 +174,10 @@ class Session:
                 raise ProcessError(f"sent a message of over {limits.MESSAGE_BYTES // limits.MB} MB")
             self._check_time(limit)
             ready = dict(poller.poll(500))
-            if self._output in ready or not ready:
+            if self._output in ready:
                 self.drain()
+            else:
+                self._listener.hear(b"")
             if channel.fileno() in ready:
                 if more := _receive(channel.recv, _READ_BYTES):
                     self._buffer += more

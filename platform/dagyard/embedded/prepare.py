@@ -12,7 +12,6 @@ from django.db import transaction
 from django_scopes import scope
 
 from dagyard import config
-from dagyard.errors import StartError
 
 OWNER, ORGANIZATION = "owner@localhost", "local"
 
@@ -37,9 +36,6 @@ def _welcome(*, with_examples: bool) -> str:
 
 
 if __name__ == "__main__":
-    try:
-        django.setup()
-    except StartError as error:
-        sys.exit(str(error))
+    django.setup()
     call_command("migrate", verbosity=0)
     print(f"Dagyard is up at {settings.BASE_URL}", _welcome(with_examples=len(sys.argv) == 1), sep="\n", end="")

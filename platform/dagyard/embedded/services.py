@@ -45,7 +45,18 @@ def start(supervisor: Supervisor, data: DataFolder, programs: Path) -> None:
     settings = _POSTGRES_SETTINGS | {"unix_socket_directories": str(data.sockets)}
     postgres = [programs / "postgres", "-D", data.postgres, *(f"--{name}={value}" for name, value in settings.items())]
     redis = [programs / "redis-server", "--port", "0", "--unixsocket", data.redis_socket, "--save", ""]
-    is_ready = [programs / "pg_isready", "-q", "-h", data.sockets, "-p", "5432", "-U", "dagyard", "-d", "postgres"]
+    is_ready = [
+        f"{programs}/pg_isready",
+        "-q",
+        "-h",
+        str(data.sockets),
+        "-p",
+        "5432",
+        "-U",
+        "dagyard",
+        "-d",
+        "postgres",
+    ]
     data.redis_socket.unlink(missing_ok=True)
     supervisor.start(
         Part("PostgreSQL", postgres, stop_signal=signal.SIGINT, not_as_root=True),

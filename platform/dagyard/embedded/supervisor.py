@@ -24,7 +24,7 @@ _libc = ctypes.CDLL(None, use_errno=True)
 @dataclass
 class Part:
     name: str
-    command: Sequence[str | Path]
+    command: Sequence[Any]
     stop_signal: int = signal.SIGTERM
     not_as_root: bool = False
     options: dict[str, Any] = field(default_factory=dict)
@@ -33,7 +33,7 @@ class Part:
 
     def start(self) -> subprocess.Popen[bytes]:
         self.started_at = time.monotonic()
-        options = {"stdin": subprocess.DEVNULL, "cwd": "/", "start_new_session": True} | self.options
+        options: dict[str, Any] = {"stdin": subprocess.DEVNULL, "cwd": "/", "start_new_session": True} | self.options
         self.process = subprocess.Popen(self.command, preexec_fn=self._in_child, **options)
         return self.process
 

@@ -25,10 +25,8 @@ from dagyard_sandbox.jail import LIBRARY, PYTHON_PREFIX, Toolchain
 SERVICES = ("postgresql 18.*", "redis-server >=7", "bubblewrap >=0.11", "passt >=2025")
 PYTHON = ("python 3.12.*",)
 _SANDBOX_LOCK = config.BUNDLE / "requirements/sandbox.txt"
-_SOURCES = (
-    *(config.BUNDLE / "platform/runtime" / name for name in ("airflow", "dagyard_runner")),
-    *dagyard_core.__path__,
-)
+_RUNTIME = config.BUNDLE / "platform/runtime"
+_SOURCES = (_RUNTIME / "airflow", _RUNTIME / "dagyard_runner", Path(dagyard_core.__file__).parent)
 _COMPLETE = ".complete"
 
 
@@ -38,7 +36,7 @@ def _place(name: str, *ingredients: bytes) -> Path:
 
 @functools.cache
 def locate() -> Toolchain:
-    code = [path.name.encode() + path.read_bytes() for top in _SOURCES for path in sorted(Path(top).rglob("*.py"))]
+    code = [path.name.encode() + path.read_bytes() for top in _SOURCES for path in sorted(top.rglob("*.py"))]
     return Toolchain(
         programs=_place("services", repr(SERVICES).encode()) / "bin",
         python=_place("python", repr(PYTHON).encode(), _SANDBOX_LOCK.read_bytes()),
@@ -63,7 +61,7 @@ def ensure() -> Toolchain:
     return locate()
 
 
-def _conda(specs: tuple[str, ...], folder: Path, mounted_at: str | None = None) -> None:
+def install_from_conda(specs: tuple[str, ...], folder: Path, mounted_at: str | None = None) -> None:
     import rattler
 
     async def install() -> None:
@@ -82,14 +80,14 @@ def _conda(specs: tuple[str, ...], folder: Path, mounted_at: str | None = None) 
 
 def _fetch_services(folder: Path) -> None:
     print("Fetching PostgreSQL, Redis, bubblewrap and passt (only this once)", flush=True)
-    _conda(SERVICES, folder)
+    install_from_conda(SERVICES, folder)
 
 
 def _fetch_python(folder: Path) -> None:
     import uv
 
     print("Fetching the Python that DAGs run on (only this once)", flush=True)
-    _conda(PYTHON, folder, PYTHON_PREFIX)
+    install_from_conda(PYTHON, folder, PYTHON_PREFIX)
     python = folder / "bin/python"
     install = [uv.find_uv_bin(), "pip", "install", "--quiet", "--system-certs", "--link-mode=copy", "--require-hashes"]
     subprocess.run([*install, "--no-cache", "--python", python, "-r", _SANDBOX_LOCK], check=True, cwd=folder)
@@ -99,7 +97,7 @@ def _fetch_python(folder: Path) -> None:
 
 
 def _copy_library(folder: Path) -> None:
-    for top in map(Path, _SOURCES):
+    for top in _SOURCES:
         for source in top.rglob("*.py"):
             target = folder / source.relative_to(top.parent)
             target.parent.mkdir(parents=True, exist_ok=True)

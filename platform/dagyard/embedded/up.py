@@ -41,6 +41,8 @@ def run(data: config.DataFolder, port: int, folder: Path | None) -> None:
 
 def _serve(supervisor: Supervisor, data: config.DataFolder, listener: socket.socket, folder: Path | None) -> None:
     egress = config.egress()
+    for name in config.NUMBERS:
+        config.number(name)
     tools = toolchain.ensure()
     _check_sandbox(tools, egress)
     services.start(supervisor, data, tools.programs)
@@ -49,7 +51,7 @@ def _serve(supervisor: Supervisor, data: config.DataFolder, listener: socket.soc
     Part("Preparing the database", prepare, options={"stdout": greeting}).run()
 
     web = [*_PYTHON, "gunicorn", "dagyard.wsgi", f"--bind=fd://{listener.fileno()}", "--preload", "--threads=8"]
-    web += [f"--workers={config.number('DAGYARD_WEB_WORKERS', 1)}", "--graceful-timeout=2", "--no-control-socket"]
+    web += [f"--workers={config.number('DAGYARD_WEB_WORKERS')}", "--graceful-timeout=2", "--no-control-socket"]
     worker = [*_CELERY, "apps.worker.tasks", "worker", "--pool=solo", "--loglevel=warning"]
     worker += ["--without-gossip", "--without-mingle", "--without-heartbeat"]
     supervisor.start(

@@ -30,7 +30,8 @@ def _deploy(folder: Path) -> None:
             deployment.refresh_from_db()
         print(f"Deployment {deployment.number} is {deployment.status}: {settings.BASE_URL}{project.url('dags')}")
         for error in deployment.errors():
-            print(f"  {error['file']}{', line %d' % error['line'] if error['line'] else ''}: {error['message']}")
+            line = f", line {error['line']}" if error["line"] else ""
+            print(f"  {error['file']}{line}: {error['message']}")
 
 
 def main(folder: Path) -> None:

@@ -11,7 +11,8 @@ from dagyard_runner import fork_server, loader, orders, working_copy
 
 def main() -> None:
     control = socket.socket(fileno=os.dup(0))
-    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    with open(os.devnull, "rb") as nothing:
+        os.dup2(nothing.fileno(), 0)
     working_copy.populate(wire.SOURCE, wire.HOME)
     os.makedirs(os.environ["HOME"], exist_ok=True)
     os.chdir(wire.HOME)

@@ -30,7 +30,8 @@ class _Child:
         # It leads a process group, except for an instant after the fork.
         for kill in (os.killpg, os.kill):
             with suppress(ProcessLookupError):
-                return kill(self.pid, number)
+                kill(self.pid, number)
+                return
 
 
 class _Server:
@@ -125,5 +126,5 @@ class _Server:
 
 
 def serve(control: socket.socket) -> socket.socket:
-    """Returns only in a child, with its channel. The server exits when `control` is closed and its children are gone."""
+    """Returns only in a child, with its channel. The server exits once `control` is closed and it has no child."""
     return socket.socket(socket.AF_UNIX, socket.SOCK_STREAM, 0, _Server(control).run())

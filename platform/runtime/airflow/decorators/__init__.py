@@ -33,7 +33,7 @@ class _BashDecoratedOperator(CallsPython, BashOperator):
     template_fields = (*DecoratedOperator.template_fields, *BashOperator.template_fields)
 
     def __init__(self, **kwargs: Any) -> None:
-        super().__init__(**kwargs | {"bash_command": None})
+        super().__init__(bash_command=None, **kwargs)
 
     def execute(self, context: Any) -> Any:
         command = self.call(self.determine_kwargs(context))
@@ -54,4 +54,4 @@ class _Task:
     bash = _decorator(_BashDecoratedOperator)
 
 
-task = _Task()
+task: Any = _Task()

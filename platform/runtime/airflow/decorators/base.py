@@ -56,7 +56,7 @@ class TaskDecorator:
     ) -> None:
         functools.update_wrapper(self, function)
         self.function, self.operator_class = function, operator_class
-        self.kwargs = {"task_id": function.__name__, "multiple_outputs": _returns_mapping(function)} | kwargs
+        self.kwargs = {"task_id": function.__name__, "multiple_outputs": _returns_mapping(function), **kwargs}
         self._signature = inspect.signature(function)
 
     def __repr__(self) -> str:

@@ -37,8 +37,9 @@ class _GroupFactory:
         )
 
     def _build(self, mapped: ExpandInput | None, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        defaults = {"group_id": self.function.__name__, "tooltip": self.function.__doc__ or ""}
-        with TaskGroup(**defaults | self._options | {"add_suffix_on_collision": True}) as group:
+        defaults: dict[str, Any] = {"group_id": self.function.__name__, "tooltip": self.function.__doc__ or ""}
+        defaults["add_suffix_on_collision"] = True
+        with TaskGroup(**defaults | self._options) as group:
             if mapped and group.parent_group and group.parent_group.mapped_group:
                 raise NotImplementedError(f"The task group {group.group_id!r} is mapped inside a mapped task group.")
             group.expand_input = mapped

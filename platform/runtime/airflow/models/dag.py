@@ -277,7 +277,8 @@ def dag(dag_id: Any = "", **options: Any) -> Any:
         def make(*args: Any, **kwargs: Any) -> DAG:
             bound = inspect.signature(function).bind(*args, **kwargs)
             bound.apply_defaults()
-            with DAG(name or function.__name__, **{"doc_md": function.__doc__} | options) as made:
+            documented: dict[str, Any] = {"doc_md": function.__doc__}
+            with DAG(name or function.__name__, **documented | options) as made:
                 for key, value in bound.arguments.items():
                     if bound.signature.parameters[key].kind not in _VARIADIC:
                         bound.arguments[key] = made.param(key, value)

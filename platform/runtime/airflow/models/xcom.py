@@ -29,7 +29,7 @@ def encode(value: Any) -> str:
     text = json.dumps(_tagged(value, top=True))
     if len(text) > limits.XCOM_BYTES:
         raise ValueError(
-            f"The XCom is {len(text):,} bytes; the limit is {limits.XCOM_BYTES:,}. Write it to a file and pass the path."
+            f"The XCom is {len(text):,} bytes; the limit is {limits.XCOM_BYTES:,}. Pass the path of a file instead."
         )
     return text
 
@@ -98,7 +98,7 @@ def _untagged(item: dict[str, Any]) -> Any:
     if kind is bytes:
         return base64.b64decode(data)
     if dataclasses.is_dataclass(kind):
-        made = kind.__new__(kind)  # type: ignore[call-overload]
+        made = object.__new__(kind)  # type: ignore[arg-type]
         for name, value in data.items():
             object.__setattr__(made, name, value)
         return made

@@ -119,6 +119,7 @@ def build_context(ti: TaskInstance) -> Context:
 
     day = run.logical_date and DATE_FORMATS["ds_nodash"](run.logical_date)
     context = Context(
+        {f"prev_{name}_success": _Lazy(of_last_success, name) for name in _OF_THE_LAST_SUCCESS},
         conn=_CONN,
         dag=task.dag,
         dag_run=run,
@@ -135,7 +136,6 @@ def build_context(ti: TaskInstance) -> Context:
         task_instance_key_str=f"{ti.dag_id}__{ti.task_id}__{day or run.run_id}",
         ti=ti,
         var=_VAR,
-        **{f"prev_{name}_success": _Lazy(of_last_success, name) for name in _OF_THE_LAST_SUCCESS},
     )
     if run.logical_date:
         context.update({name: _Lazy(format_date, run.logical_date) for name, format_date in DATE_FORMATS.items()})

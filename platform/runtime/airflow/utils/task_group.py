@@ -30,6 +30,7 @@ def unused_id(wanted: str, group: TaskGroup, used: Collection[str]) -> str:
 
 
 class TaskGroup(DependencyMixin):
+    dag: DAG
     expand_input: ExpandInput | None = None
 
     def __init__(

@@ -36,7 +36,8 @@ def make_naive(value: dt.datetime, timezone: Any = None) -> dt.datetime:
 
 
 def datetime(*args: Any, **kwargs: Any) -> dt.datetime:
-    return dt.datetime(*args, **{"tzinfo": utc} | kwargs)
+    kwargs.setdefault("tzinfo", utc)
+    return dt.datetime(*args, **kwargs)
 
 
 def parse(string: str, timezone: Any = None, *, strict: bool = False) -> pendulum.DateTime:

@@ -1,0 +1,2 @@
+def sentence(picked):
+    return f"Keeping {picked['usd']}, which moved {picked['change']}"

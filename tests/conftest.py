@@ -1,0 +1,59 @@
+import json
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+pytest.register_assert_rewrite("support")
+
+from support import Server  # noqa: E402
+
+settings.register_profile(
+    "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=[*HealthCheck]
+)
+settings.load_profile("seeded")
+
+
+class Prices(BaseHTTPRequestHandler):
+    def do_GET(self):
+        body = json.dumps({"bitcoin": {"usd": 64000.5, "usd_24h_change": -1.25}}).encode()
+        self.send_response(200)
+        self.send_header("Content-Length", str(len(body)))
+        self.end_headers()
+        self.wfile.write(body)
+
+    def log_message(self, *_):
+        pass
+
+
+@pytest.fixture(scope="session")
+def web_api():
+    """The port of a web service on loopback that `server` lets tenants reach."""
+    with ThreadingHTTPServer(("127.0.0.1", 0), Prices) as service:
+        threading.Thread(target=service.serve_forever, daemon=True).start()
+        yield service.server_port
+        service.shutdown()
+
+
+@pytest.fixture(scope="session")
+def server(tmp_path_factory, web_api):
+    with Server(tmp_path_factory.mktemp("server"), EGRESS_ALLOW=f"127.0.0.1:{web_api}") as running:
+        yield running
+    assert "Traceback" not in running.output, running.output
+
+
+@pytest.fixture
+def project(server):
+    return server.project()
+
+
+@pytest.fixture(scope="session")
+def visitor(server):
+    return server.visitor()
+
+
+@pytest.fixture
+def networked(server):
+    if "tasks will have no network" in server.output:
+        pytest.skip("this user cannot open /dev/net/tun, so sandboxes have no network")

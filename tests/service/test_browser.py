@@ -1,0 +1,92 @@
+"""A new user's first minutes, in Firefox."""
+
+import os
+import re
+
+import pytest
+from selenium import webdriver
+from selenium.common import NoSuchElementException, StaleElementReferenceException
+from selenium.webdriver.support.wait import WebDriverWait
+
+from dagyard import config
+from dagyard.embedded.toolchain import install_from_conda
+from support import PATIENCE, Project, Server, code, free_port, zipped
+
+MINE = """
+    with DAG("mine", schedule="@daily", start_date=datetime(2024, 1, 1), catchup=False):
+        @task
+        def talk():
+            print("the first line")
+            wait_for("go")
+            print("the second line")
+            wait_for("finish")
+        talk()
+"""
+
+
+@pytest.fixture
+def browser():
+    home = config.cache_folder() / "firefox"
+    if not (home / ".complete").exists():
+        install_from_conda(("firefox", "geckodriver", "gtk3", "alsa-lib", "dbus"), home)
+        (home / ".complete").touch()
+    options = webdriver.FirefoxOptions()
+    options.binary_location = str(home / "bin/FirefoxApp/firefox")
+    options.add_argument("-headless")
+    # Anything but loopback goes to a closed port, so a page that needed a CDN would fail.
+    options.set_preference("network.proxy.type", 1)
+    for scheme in ("http", "ssl"):
+        options.set_preference(f"network.proxy.{scheme}", "127.0.0.1")
+        options.set_preference(f"network.proxy.{scheme}_port", free_port())
+    service = webdriver.FirefoxService(
+        str(home / "bin/geckodriver"), env=os.environ | {"LD_LIBRARY_PATH": str(home / "lib")}
+    )
+    with webdriver.Firefox(options, service) as driver:
+        yield driver
+
+
+def test_from_the_printed_link_to_a_green_run(tmp_path, browser):
+    wait = WebDriverWait(browser, PATIENCE, 0.1, [NoSuchElementException, StaleElementReferenceException])
+
+    def click(words):
+        path = f'//*[self::a or self::button][starts-with(normalize-space(), "{words}")]'
+        wait.until(lambda _: browser.find_element("xpath", path).click() is None, f"nothing says {words}")
+
+    def see(selector, words):
+        wait.until(lambda _: words in browser.find_element("css selector", selector).text, f"no {words} in {selector}")
+
+    (archive := tmp_path / "mine.zip").write_bytes(
+        zipped({"mine/dags/mine.py": code(MINE), "mine/dags/bad.py": code("oops")})
+    )
+    with Server(tmp_path) as server:
+        browser.get(re.search(r"http://\S+/sign-in/\w+", server.output)[0])
+        click("examples")
+        see("table", "heartbeat")
+
+        click("Dagyard")
+        wait.until(lambda _: browser.find_element("name", "slug")).send_keys("first")
+        click("Create project")
+        wait.until(lambda _: browser.find_element("name", "archive")).send_keys(str(archive))
+        wait.until(lambda _: browser.find_element("xpath", '//button[.="Deploy"]')).click()
+        see("h1", "active")
+        see("main", "NameError: name 'oops' is not defined")
+
+        click("mine")
+        click("Unpause")
+        click("scheduled__")
+        click("talk")
+        see(".log", "the first line")
+        browser.execute_script("window.neverReloaded = true")
+        assert "second" not in browser.find_element("css selector", ".log").text
+        project = Project(server, "local", "first")
+        project.set("go")
+        see(".log", "the first line\nthe second line")
+        see("h1", "running")
+        project.set("finish")
+        see("h1", "success")
+        assert browser.execute_script("return window.neverReloaded")
+        assert browser.find_element("css selector", ".log").text == "the first line\nthe second line"
+
+        click("mine")
+        see("table", "success")
+        assert "bg-green" in browser.find_element("css selector", "table .badge").get_attribute("class")

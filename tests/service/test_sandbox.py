@@ -1,0 +1,178 @@
+import json
+import os
+import socket
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from support import code, until
+
+SHELL = code("""
+    with DAG("shell", schedule=None):
+        BashOperator(task_id="run", bash_command="{{ dag_run.conf.command }}", cwd="/opt/airflow")
+""")
+
+
+def shell(project, command):
+    return project.run("shell", conf={"command": command}).xcom("run")
+
+
+@pytest.fixture
+def box(project):
+    return project.deploy({"dags/shell.py": SHELL})
+
+
+def test_tenant_code_sees_nothing_of_the_server_at_import_or_in_a_task(project, server):
+    project.deploy(f"""
+        import importlib.util
+        def look():
+            return {{
+                "paths": [path for path in {[str(server.data), __file__, sys.prefix, "/etc/shadow", "/root"]} if os.path.exists(path)],
+                "settings": [name for name in os.environ if name.startswith(("DJANGO", "DAGYARD_DATA", "DAGYARD_EGRESS"))],
+                "modules": [name for name in ("django", "celery", "psycopg", "dagyard") if importlib.util.find_spec(name)],
+                "processes": [path.name for path in Path("/proc").glob("[0-9]*") if b"gunicorn" in (path / "cmdline").read_bytes()],
+                "descriptors": sorted(os.readlink(path).split(":")[0] for path in Path("/proc/self/fd").iterdir() if path.exists()),
+            }}
+        at_import = look()
+        with DAG("looks", schedule=None):
+            task(lambda: [at_import, look()], task_id="look")()
+    """)
+    nothing = {"paths": [], "settings": [], "modules": [], "processes": []}
+    assert project.run("looks").xcom("look") == [nothing | {"descriptors": ["/dev/null", "pipe", "pipe", "socket"]}] * 2
+
+
+def test_only_the_projects_disk_can_be_written(box):
+    places = "/tmp /home /data /opt/airflow /usr/local/airflow / /etc /usr/bin /opt/python /dagyard/lib /dagyard/source"
+    writable = shell(
+        box, f"for place in {places}; do touch $place/probe 2>/dev/null && printf '%s ' $place; done; echo"
+    )
+    assert writable == "/tmp /home /data /opt/airflow /usr/local/airflow"
+
+
+def test_tenants_have_no_privilege(box, server):
+    assert (
+        shell(box, "echo $(id -u) $(grep -E 'CapEff|NoNewPrivs' /proc/self/status)")
+        == "1000 CapEff: 0000000000000000 NoNewPrivs: 1"
+    )
+    assert shell(box, "python -c 'import os; os.unshare(os.CLONE_NEWUSER)' 2>/dev/null || echo refused") == "refused"
+    shell(box, "touch /data/whose")
+    assert [path.stat().st_uid != 0 for path in server.data.glob("disks/*/data/whose")] == [True]
+
+
+def test_the_base_environment_is_its_own_and_has_requests(box):
+    assert shell(box, "python -c 'import requests, sys; print(sys.prefix)'") == "/opt/python"
+
+
+def test_each_project_has_its_own_disk(box, server):
+    other = server.project().deploy({"dags/shell.py": SHELL})
+    shell(box, "echo mine | tee /tmp/a /home/a /data/a a")
+    read = "echo $(cat /tmp/a /home/a /data/a a 2>/dev/null)"
+    assert (shell(box, read), shell(other, read)) == ("mine mine mine mine", "")
+
+
+def test_what_tasks_wrote_is_carried_into_the_next_deployment_unless_it_changed_that_path(project):
+    files = {"dags/shell.py": SHELL, "same": "1", "changed": "1", "dropped": "1", "untouched": "1"}
+    project.deploy(files)
+    shell(project, "mkdir -p out/empty; echo task | tee out/new same changed dropped gone")
+    del files["dropped"], files["untouched"]
+    project.deploy(files | {"changed": "deploy"})
+    assert (
+        shell(project, "rm gone; echo $(cat out/new same changed) $(ls -d out/empty dropped untouched 2>/dev/null)")
+        == "task task deploy out/empty"
+    )
+    project.deploy(files)
+    assert shell(project, "echo $(cat out/new gone 2>/dev/null)") == "task"
+
+
+def test_what_an_older_run_writes_late_is_carried_when_it_ends(project):
+    late = code(
+        'with DAG("late", schedule=None):\n    task(lambda: wait_for("go") or Path("late").touch(), task_id="t")()'
+    )
+    run = project.deploy({"dags/late.py": late}).trigger("late").wait_for("t", "running")
+    project.deploy({"dags/late.py": late, "dags/shell.py": SHELL})
+    project.set("go")
+    run.wait()
+    until(lambda: shell(project, "ls late 2>/dev/null; true") == "late")
+
+
+def test_a_task_that_kills_its_sandbox_fails_alone(box):
+    assert box.run("shell", conf={"command": "kill -9 -1; sleep 5"}).state == "failed"
+    assert shell(box, "echo back") == "back"
+
+
+@pytest.mark.parametrize(
+    ("message", "expected"),
+    [
+        (b"not json\n", "sent a malformed message"),
+        (b'{"op": "done", "body": {"state": "king"}}\n', "sent a malformed message"),
+        (b'{"op": "done", "body": {"state": "success", "length": 99999999999}}\n', "sent a malformed message"),
+    ],
+)
+def test_a_malformed_message_fails_only_its_task(project, message, expected):
+    project.deploy(f"""
+        from dagyard_runner import host
+        with DAG("garbles", schedule=None):
+            task(lambda: host._channel.sendall({message!r}) or time.sleep(60), task_id="bad")()
+            BashOperator(task_id="good", bash_command="true")
+    """)
+    run = project.run("garbles")
+    assert run.states() == {"bad": "failed", "good": "success"}
+    assert expected in run.log("bad")
+
+
+def test_questions_are_checked_and_answered_only_about_the_askers_project(project, server):
+    other = server.project().deploy('with DAG("theirs", schedule=None):\n    task(lambda: "private", task_id="t")()')
+    other.set("shared_name", "private")
+    theirs = other.run("theirs")
+    project.deploy(f"""
+        from dagyard_runner import host
+        def refused(op, **body):
+            try:
+                host.ask(op, **body)
+            except host.HostError:
+                return True
+        with DAG("asks", schedule=None):
+            @task
+            def ask(ti=None):
+                return [
+                    Variable.get("shared_name", default_var=None),
+                    ti.xcom_pull("t", dag_id="theirs", run_id={theirs.run_id!r}),
+                    refused("stop", reason=""), refused("variable_get", key=5), refused("xcom_push", key="k", value="\\0"),
+                ]
+            ask()
+    """)
+    assert project.run("asks").xcom("ask") == [None, None, True, True, True]
+
+
+@pytest.mark.usefixtures("networked")
+def test_of_the_hosts_loopback_only_an_allowed_port_is_reachable(project, server, web_api):
+    with socket.create_server(("127.0.0.1", 0)) as other:
+        project.deploy(f"""
+            import socket
+            with DAG("dials", schedule=None):
+                ports = {[web_api, other.getsockname()[1], server.port]}
+                task(lambda: [socket.socket().connect_ex(("127.0.0.1", port)) == 0 for port in ports], task_id="t")()
+        """)
+        assert project.run("dials").xcom("t") == [True, False, False]
+
+
+@pytest.mark.usefixtures("networked")
+def test_the_egress_rule_on_a_network_of_our_own(tmp_path):
+    script = Path(__file__).parent.parent / "small_network.py"
+    command = ["unshare", "--map-root-user", "--net", "--mount", sys.executable, script, tmp_path]
+    done = subprocess.run(command, capture_output=True, text=True, env=os.environ | {"PYTHONPATH": str(script.parent)})
+    assert done.returncode == 0, done.stderr
+    assert json.loads(done.stdout) == {
+        "a public host": True,
+        "a public host by name": True,
+        "an allowed port": True,
+        "an allowed range": True,
+        "another port of the allowed host": False,
+        "a private host": False,
+        "a link-local host": False,
+        "a host in the shared range": False,
+        "the server's own public address": False,
+        "the server through the gateway": False,
+    }

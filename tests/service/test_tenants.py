@@ -1,0 +1,166 @@
+import json
+import re
+import subprocess
+
+import pytest
+
+from dagyard.embedded import toolchain
+from support import Project, code, http, submit
+
+DAG = """
+    with DAG("dag", schedule=None, description="<script>alert(1)</script>", tags=["<b>"]):
+        @task
+        def work():
+            print("<script>alert(2)</script>")
+            raise ValueError("<script>alert(3)</script>")
+        work()
+        task(lambda: 1, task_id="gives")()
+"""
+
+
+@pytest.fixture(scope="module")
+def run(server):
+    project = server.project().deploy(DAG)
+    project.set("key")
+    project.call("POST", "/connections", {"connection_id": "key", "conn_type": "http"})
+    return project.run("dag", dag_run_id="run", conf={"note": "<script>alert(4)</script>"})
+
+
+@pytest.fixture(scope="module")
+def urls(server, run):
+    """Every route under a project, filled in so that it names things which exist."""
+    routes = server.shell("""
+        from django.urls import get_resolver
+        def walk(patterns, prefix):
+            for each in patterns:
+                route = prefix + str(each.pattern)
+                walk(each.url_patterns, route) if hasattr(each, "url_patterns") else print(route)
+        walk(get_resolver().url_patterns, "/")
+    """).split()
+    names = {
+        "org": "acme",
+        "project": run.project.slug,
+        "dag_id": "dag",
+        "run_id": "run",
+        "task_id": "work",
+        "key": "key",
+    }
+    return [
+        server.url + re.sub(r"<(?:\w+:)?(\w+)>", lambda match: names.get(match[1], "1"), route)
+        for route in routes
+        if ":org>" in route
+    ]
+
+
+def test_another_organization_gets_404_and_a_stranger_must_sign_in_on_every_route(server, urls):
+    rival_program, rival_person = server.client("rival"), server.visitor("rival")
+    assert len(urls) > 40
+    for url in urls:
+        if "/api/" in url:
+            for method in ("GET", "POST", "PATCH", "DELETE"):
+                assert rival_program.request(method, url, json={}).status_code in (404, 405), (method, url)
+                assert http().request(method, url, json={}).status_code == 401, (method, url)
+        else:
+            assert submit(rival_person, url, page=server.url).status_code == 404, url
+            assert rival_person.get(url).status_code in (404, 405), url
+            assert http().get(url, allow_redirects=False).status_code in (302, 405), url
+
+
+def test_users_text_stays_text_on_every_page(urls, visitor):
+    pages = [visitor.get(url) for url in urls if "/api/" not in url]
+    assert {page.status_code for page in pages} == {200, 405}
+    html = "".join(page.text for page in pages if page.headers["Content-Type"].startswith("text/html"))
+    assert "<script>alert" not in html
+    assert all(f"&lt;script&gt;alert({number})" in html for number in (1, 2, 3, 4))
+
+
+def test_two_projects_with_the_same_names_see_only_their_own(server, run):
+    twin = server.project().deploy(DAG)
+    assert twin.request("GET", run.path).status_code == 404
+    for path in ("/variables", "/connections", "/dags/~/dagRuns", "/dags/~/dagRuns/~/taskInstances"):
+        assert (twin.get(path)["total_entries"], run.project.get(path)["total_entries"] > 0) == (0, True)
+    assert Project(server, "acme", twin.slug, token_of="rival").request("GET", "/dags").status_code == 404
+
+
+def test_a_query_with_no_scope_raises_on_every_tenant_table(server):
+    unguarded = server.shell("""
+        from django.apps import apps
+        from django_scopes import ScopeError, scope
+        for model in apps.get_models():
+            try:
+                with scope(project=None):
+                    model._default_manager.count()
+                print(model._meta.app_label)
+            except ScopeError:
+                pass
+    """)
+    assert set(unguarded.split()) == {"auth", "contenttypes", "sessions", "accounts", "projects"}
+
+
+def test_a_sign_in_link_works_once_and_a_password_works_after(server):
+    server.client("newcomers")
+    link, person = server.sign_in_link("Owner@Newcomers.example"), http()
+    assert "newcomers" in person.get(link).text
+    assert "has been used or has expired" in http().get(link).text
+    submit(person, f"{server.url}/account", new_password1="kettle-lantern-9", new_password2="kettle-lantern-9")
+    submit(person, f"{server.url}/sign-out", page=server.url)
+    credentials = {"username": "owner@newcomers.example"}
+    assert submit(person, f"{server.url}/sign-in", password="wrong", **credentials).url.endswith("/sign-in")
+    assert "Create project" in submit(person, f"{server.url}/sign-in", password="kettle-lantern-9", **credentials).text
+
+
+def test_a_wrong_token_and_a_forged_form_are_refused(server, run, visitor):
+    assert http().get(f"{run.project.api}/v2/dags", headers={"Authorization": "Bearer dyt_wrong"}).status_code == 401
+    assert visitor.post(f"{run.project.page}/dags/dag/pause", {"paused": "true"}).status_code == 403
+
+
+@pytest.mark.parametrize(("slug", "status"), [("Has Space", 400), ("", 400), ("a" * 51, 400), ("twice", 409)])
+def test_a_projects_name_is_checked(server, slug, status):
+    for _ in range(2):
+        response = server.client().post(f"{server.url}/api/orgs/acme/projects", json={"slug": slug})
+    assert response.status_code == status
+
+
+def test_secrets_are_encrypted_masked_and_never_shown_again(project, server, visitor):
+    password, extra = "a!b/c$d%9", json.dumps({"region": "west", "api_key": "key-24680"})
+    body = {
+        "connection_id": "db",
+        "conn_type": "postgres",
+        "host": "hidden.example",
+        "password": password,
+        "extra": extra,
+    }
+    shown = project.call("POST", "/connections", body)
+    assert (shown["password"], json.loads(shown["extra"])) == ("***", {"region": "west", "api_key": "***"})
+    project.call("PATCH", "/connections/db", shown | {"port": 5})
+    project.set("plain", "ordinary-13579")
+    project.set("service_token", "token-97531")
+    assert (project.variable("plain"), project.variable("service_token")) == ("ordinary-13579", "***")
+    project.deploy(
+        {
+            "dags/a.py": code("""
+            from airflow.hooks.base import BaseHook
+            token = Variable.get("service_token")
+            with DAG("a", schedule=None):
+                @task
+                def tell():
+                    db = BaseHook.get_connection("db")
+                    print(db.password, db.get_uri().split("@")[0], db.extra_dejson["api_key"], token, db.port)
+                    raise ValueError(len(db.password), len(db.extra_dejson["api_key"]), db.password)
+                tell()
+                BashOperator(task_id="bash", bash_command='echo "$P"; echo', env={"P": "{{ conn.db.password }}"})
+                task(lambda: print(token), task_id="later")()
+        """)
+        }
+    )
+    run = project.run("a")
+    assert run.log("tell").startswith("*** postgres://:*** *** *** 5\n")
+    assert run.tasks()["tell"]["state_reason"] == "ValueError: (9, 9, '***')"
+    assert (run.log("later"), "\n***\n" in run.log("bash")) == ("***\n", True)
+    sockets = server.shell("from django.conf import settings; print(settings.DATA.sockets)")
+    dump = subprocess.check_output(
+        [toolchain.locate().programs / "pg_dump", "-h", sockets, "-U", "dagyard", "postgres"], text=True
+    )
+    assert "vault_connection" in dump
+    for secret in (password, "key-24680", "token-97531", "ordinary-13579", "hidden.example", server.tokens["acme"]):
+        assert secret not in dump + server.output

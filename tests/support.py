@@ -1,0 +1,288 @@
+"""A real `dagyard up`, and clients that use it as people and programs do."""
+
+import io
+import os
+import re
+import socket
+import subprocess
+import sys
+import textwrap
+import time
+import uuid
+import zipfile
+from contextlib import suppress
+from datetime import datetime
+from pathlib import Path
+from urllib.parse import quote
+
+import requests
+
+ROOT = Path(__file__).parent.parent
+DAGYARD = [str(Path(sys.executable).with_name("dagyard"))]
+PATIENCE = 120  # Only a broken build waits this long.
+PREAMBLE = """\
+import os, sys, time
+from datetime import datetime, timedelta, timezone
+from pathlib import Path
+from airflow import DAG
+from airflow.decorators import task, task_group
+from airflow.models import Variable
+from airflow.operators.bash import BashOperator
+from airflow.operators.empty import EmptyOperator
+
+def wait_for(name):
+    while not Variable.get(name, default_var=None):
+        time.sleep(0.05)
+
+"""
+
+
+def until(probe, what="a condition"):
+    limit = time.monotonic() + PATIENCE
+    while not (value := probe()):
+        assert time.monotonic() < limit, f"gave up waiting for {what}"
+        time.sleep(0.05)
+    return value
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
+
+
+def moment(text):
+    return datetime.fromisoformat(text)
+
+
+def code(text):
+    """A DAG file with the usual imports."""
+    return PREAMBLE + textwrap.dedent(text)
+
+
+def zipped(files):
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, content in files.items():
+            archive.writestr(name, content)
+    return buffer.getvalue()
+
+
+def files_in(folder):
+    return {str(path.relative_to(folder)): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def command_line(pid):
+    with suppress(OSError):
+        return Path(f"/proc/{pid}/cmdline").read_text().replace("\0", " ")
+    return ""
+
+
+def descendants(pid):
+    children = {}
+    for stat in Path("/proc").glob("[0-9]*"):
+        with suppress(OSError):
+            children.setdefault(int((stat / "stat").read_text().rpartition(")")[2].split()[1]), []).append(
+                int(stat.name)
+            )
+    found = list(children.get(pid, []))
+    for each in found:
+        found += children.get(each, [])
+    return found
+
+
+def http():
+    session = requests.Session()
+    session.trust_env = False
+    return session
+
+
+class Server:
+    def __init__(self, folder, *arguments, command=DAGYARD, **settings):
+        self.data, self.port, self.command, self.arguments = folder / "data", free_port(), command, arguments
+        self.url, self.log = f"http://127.0.0.1:{self.port}", folder / "output"
+        self.environment = {name: value for name, value in os.environ.items() if name != "DAGYARD_EGRESS_ALLOW"}
+        self.environment |= {f"DAGYARD_{name}": str(value) for name, value in settings.items()}
+        self.tokens = {}
+
+    def __enter__(self):
+        with self.log.open("w") as log:
+            up = [*self.command, "up", *self.arguments, "--data", self.data, "--port", str(self.port)]
+            self.process = subprocess.Popen(up, env=self.environment, stdout=log, stderr=log, cwd=self.log.parent)
+        while "Dagyard is up" not in self.output:  # The very first start downloads, so it has no time limit.
+            assert self.process.poll() is None, self.output
+            time.sleep(0.05)
+        return self
+
+    def __exit__(self, *_):
+        self.process.terminate()
+        self.process.wait(PATIENCE)
+
+    @property
+    def output(self):
+        return self.log.read_text()
+
+    def run(self, *arguments, check=True, **options):
+        environment = self.environment | {"DAGYARD_DATA": str(self.data)}
+        done = subprocess.run([*self.command, *arguments], env=environment, capture_output=True, text=True, **options)
+        assert not (check and done.returncode), done.stderr
+        return done
+
+    def shell(self, source):
+        return self.run("manage", "shell", "-v0", "-c", textwrap.dedent(source)).stdout.strip()
+
+    def pids(self, words):
+        return [pid for pid in descendants(self.process.pid) if words in command_line(pid)]
+
+    def healthy(self):
+        with suppress(requests.ConnectionError):
+            return http().get(f"{self.url}/healthz").ok
+
+    def client(self, org="acme"):
+        if org not in self.tokens:
+            self.tokens[org] = self.run(
+                "admin", "token", "--email", f"owner@{org}.example", "--org", org
+            ).stdout.split()[-1]
+        session = http()
+        session.headers["Authorization"] = f"Bearer {self.tokens[org]}"
+        return session
+
+    def sign_in_link(self, email):
+        return self.run("admin", "sign-in-link", "--email", email).stdout.split()[-1]
+
+    def visitor(self, org="acme"):
+        """Signed in to the pages."""
+        self.client(org)
+        session = http()
+        session.get(self.sign_in_link(f"owner@{org}.example")).raise_for_status()
+        return session
+
+    def project(self, dialect=2, org="acme"):
+        slug = f"p{uuid.uuid4().hex[:8]}"
+        body = {"slug": slug, "airflow_version": dialect and str(dialect)}
+        assert self.client(org).post(f"{self.url}/api/orgs/{org}/projects", json=body).status_code == 201
+        return Project(self, org, slug)
+
+
+def submit(session, url, page=None, files=None, **fields):
+    """Send a page's form."""
+    token = re.search(r'name="csrfmiddlewaretoken" value="(\w+)"', session.get(page or url).text)[1]
+    return session.post(url, {"csrfmiddlewaretoken": token, **fields}, files=files)
+
+
+class Project:
+    def __init__(self, server, org, slug, token_of=None):
+        self.server, self.slug, self.http = server, slug, server.client(token_of or org)
+        self.deployments = f"{server.url}/api/orgs/{org}/projects/{slug}/deployments"
+        self.api = f"{server.url}/airflow/{org}/{slug}/api"
+        self.page = f"{server.url}/p/{org}/{slug}"
+
+    def upload(self, content, name="project.zip"):
+        return self.http.post(self.deployments, files={"archive": (name, content)})
+
+    def built(self, response):
+        assert response.status_code == 202, response.text
+        url = f"{self.deployments}/{response.json()['number']}"
+        until(lambda: self.http.get(url).json()["status"] != "building", "the build")
+        return self.http.get(url).json()
+
+    def deploy(self, files, *, clean=True):
+        deployment = self.built(self.upload(zipped({"dags/dag.py": code(files)} if isinstance(files, str) else files)))
+        assert deployment["status"] == "active", deployment
+        assert not (clean and deployment["errors"]), deployment["errors"]
+        return self if clean else deployment
+
+    def request(self, method, path, body=None, *, api=2, **query):
+        return self.http.request(method, f"{self.api}/v{api}{path}", json=body, params=query)
+
+    def call(self, method, path, body=None, **options):
+        response = self.request(method, path, body, **options)
+        assert response.ok, response.text
+        return response.json() if response.content else None
+
+    def get(self, path, **options):
+        return self.call("GET", path, **options)
+
+    def dag_ids(self):
+        return [dag["dag_id"] for dag in self.get("/dags", limit=100)["dags"]]
+
+    def pause(self, dag_id, paused=True):
+        return self.call("PATCH", f"/dags/{dag_id}", {"is_paused": paused})
+
+    def unpause(self, dag_id):
+        return self.pause(dag_id, False)
+
+    def set(self, key, value="yes"):
+        self.call("POST", "/variables", {"key": key, "value": value}, api=1)
+
+    def variable(self, key):
+        return self.request("GET", f"/variables/{key}").json().get("value")
+
+    def trigger(self, dag_id, **body):
+        self.unpause(dag_id)
+        return Run(self, dag_id, self.call("POST", f"/dags/{dag_id}/dagRuns", body)["dag_run_id"])
+
+    def run(self, dag_id, **body):
+        return self.trigger(dag_id, **body).wait()
+
+    def runs(self, dag_id, **query):
+        return self.get(f"/dags/{dag_id}/dagRuns", limit=100, **query)["dag_runs"]
+
+    def finished_runs(self, dag_id, count):
+        until(lambda: len(self.runs(dag_id, state=["success", "failed"])) >= count, f"{count} runs of {dag_id}")
+        return self.runs(dag_id)
+
+    def first_run(self, dag_id):
+        self.unpause(dag_id)
+        return Run(self, dag_id, until(lambda: self.runs(dag_id), "a run")[0]["dag_run_id"])
+
+    def clear(self, dag_id, **body):
+        return self.call("POST", f"/dags/{dag_id}/clearTaskInstances", {"dry_run": False, "only_failed": False} | body)
+
+
+class Run:
+    def __init__(self, project, dag_id, run_id):
+        self.project, self.dag_id, self.run_id = project, dag_id, run_id
+        self.path = f"/dags/{dag_id}/dagRuns/{quote(run_id)}"
+        self.page = f"{project.page}/dags/{dag_id}/runs/{quote(run_id)}"
+
+    @property
+    def state(self):
+        return self.project.get(self.path)["state"]
+
+    def wait(self):
+        until(lambda: self.state in ("success", "failed"), f"the end of {self.dag_id}")
+        return self
+
+    def tasks(self):
+        rows = self.project.get(f"{self.path}/taskInstances", limit=100)["task_instances"]
+        return {row["task_id"] + (f"[{row['map_index']}]" if row["map_index"] >= 0 else ""): row for row in rows}
+
+    def states(self):
+        return {name: row["state"] for name, row in self.tasks().items()}
+
+    def tries(self):
+        return {name: row["try_number"] for name, row in self.tasks().items()}
+
+    def wait_for(self, task_id, state):
+        until(lambda: self.states().get(task_id) == state, f"{task_id} to be {state}")
+        return self
+
+    def xcom(self, task_id, key="return_value", **query):
+        response = self.project.request("GET", f"{self.path}/taskInstances/{task_id}/xcomEntries/{key}", **query)
+        assert response.ok, (response.text, self.log(task_id))
+        return response.json()["value"]
+
+    def log(self, task_id, number=1):
+        return self.project.request("GET", f"{self.path}/taskInstances/{task_id}/logs/{number}", api=1).text
+
+    def wait_for_log(self, task_id, words, number=1):
+        until(lambda: words in self.log(task_id, number), f"{words!r} in the log of {task_id}")
+        return self
+
+    def clear(self, *task_ids, **body):
+        self.project.clear(self.dag_id, dag_run_id=self.run_id, task_ids=task_ids or None, **body)
+        return self
+
+    def mark(self, task_id, state):
+        self.project.call("PATCH", f"{self.path}/taskInstances/{task_id}", {"new_state": state})
+        return self
