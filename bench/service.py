@@ -1,0 +1,100 @@
+"""Times a fresh Dagyard through its pages, API and commands: python bench/service.py [NAME …]"""
+
+from __future__ import annotations
+
+import statistics
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+
+sys.path.insert(0, str(Path(__file__).resolve().parent.parent / "tests"))
+
+from support import Run, Server, code, moment, until
+
+Figures = Iterator[tuple[str, float]]
+BENCHMARKS: dict[str, Callable[[Server], Figures]] = {}
+
+
+def benchmark(function: Callable[[Server], Figures]) -> Callable[[Server], Figures]:
+    BENCHMARKS[function.__name__] = function
+    return function
+
+
+def milliseconds(action: Callable[..., object], *arguments: object, repeat: int = 1) -> float:
+    times = []
+    for _ in range(repeat):
+        began = time.monotonic()
+        action(*arguments)
+        times.append((time.monotonic() - began) * 1000)
+    return statistics.median(times)
+
+
+@benchmark
+def lateness(server: Server) -> Figures:
+    """From a run's due time to the first line of its task's code."""
+    source = """
+        %s
+        with DAG("due", schedule=timedelta(seconds=%d), start_date=datetime.fromisoformat(%r), catchup=True):
+            task(lambda: time.time(), task_id="clock")()
+    """
+    for name, first_line, step, count in [
+        ("warm", "", 2, 10),
+        ("cold", "", 80, 1),  # Long enough for its sandbox to have ended.
+        ("cold, file reads the clock", "datetime.now()", 80, 1),
+    ]:
+        project = server.project().deploy(source % (first_line, step, datetime.now(UTC).isoformat()))
+        project.unpause("due")
+        time.sleep(step * count + 1)
+        runs = project.finished_runs("due", count)
+        project.pause("due")
+        started = [(Run(project, "due", run["dag_run_id"]).xcom("clock"), run["run_after"]) for run in runs]
+        yield f"{name}, worst of {count}", max(at - moment(due).timestamp() for at, due in started) * 1000
+
+
+@benchmark
+def pages(server: Server) -> Figures:
+    visitor = server.visitor()
+    for scale in (1, 10):
+        end = datetime(2024, 1, 1) + timedelta(hours=100 * scale - 1)
+        files = {
+            f"dags/f{n}.py": code(f'with DAG("d{n}"):\n    EmptyOperator(task_id="t")') for n in range(100 * scale)
+        }
+        files["dags/big.py"] = code(f"""
+            import datetime
+            with DAG("history", schedule="@hourly", start_date=datetime.datetime(2024, 1, 1), end_date={end!r}):
+                EmptyOperator(task_id="t")
+            with DAG("wide", schedule=None):
+                loud = BashOperator(task_id="loud", bash_command="seq {100_000 * scale}")
+                loud >> [EmptyOperator(task_id=f"t{{n}}") for n in range({500 * scale})]
+        """)
+        project = server.project()
+        yield f"deploy {100 * scale} files", milliseconds(project.deploy, files)
+        project.unpause("history")
+        until(lambda p=project, n=100 * scale: p.get("/dags/history/dagRuns", state="success")["total_entries"] == n)
+        run = project.run("wide")
+        for name, page, path in [
+            (f"{100 * scale} DAGs", project.page, "/dags"),
+            (f"{100 * scale} runs", f"{project.page}/dags/history", "/dags/history/dagRuns"),
+            (f"{500 * scale} tasks", run.page, f"{run.path}/taskInstances"),
+            (f"a log of {100_000 * scale} lines", f"{run.page}/tasks/loud", f"{run.path}/taskInstances/loud/logs/1"),
+        ]:
+            yield f"page, {name}", milliseconds(visitor.get, page, repeat=5)
+            yield f"API v1, {name}", milliseconds(project.http.get, f"{project.api}/v1{path}", repeat=5)
+
+
+@benchmark
+def commands(server: Server) -> Figures:
+    yield "dagyard --help", milliseconds(server.run, "--help", repeat=3)
+    yield "dagyard admin sign-in-link", milliseconds(server.sign_in_link, "owner@localhost", repeat=3)
+    server.__exit__()
+    yield "dagyard up, until healthy", milliseconds(server.__enter__)
+
+
+if __name__ == "__main__":
+    for chosen in sys.argv[1:] or BENCHMARKS:
+        with tempfile.TemporaryDirectory() as folder, Server(Path(folder)) as running:
+            for what, figure in BENCHMARKS[chosen](running):
+                print(f"{chosen:10}{what:44}{figure:10.1f}", flush=True)
