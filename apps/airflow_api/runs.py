@@ -8,12 +8,13 @@ from rest_framework.response import Response
 
 from apps.airflow_api.base import AirflowView, Json, containing, one_of, ranges
 from apps.dags.selectors import dag_get
+from apps.runs.editing import run_mark
 from apps.runs.models import DagRun
 from apps.runs.selectors import run_get
 from apps.runs.services import run_trigger
 from dagyard.api import validated
 from dagyard.errors import InvalidError
-from dagyard_core.states import RunType
+from dagyard_core.states import RunState, RunType
 from dagyard_core.timetables import Interval
 
 
@@ -25,6 +26,11 @@ class NewRun(serializers.Serializer[Any]):
     data_interval_end = serializers.DateTimeField(required=False, allow_null=True)
     run_after = serializers.DateTimeField(required=False, allow_null=True)
     conf = serializers.DictField(required=False, allow_null=True)
+    note = serializers.CharField(required=False, allow_null=True, allow_blank=True, max_length=1000)
+
+
+class RunChange(serializers.Serializer[Any]):
+    state = serializers.ChoiceField(["queued", "success", "failed"], required=False, allow_null=True)
     note = serializers.CharField(required=False, allow_null=True, allow_blank=True, max_length=1000)
 
 
@@ -88,5 +94,15 @@ class RunList(AirflowView):
 
 
 class RunDetail(AirflowView):
+    parameters = ("update_mask",)
+
     def get(self, request: Request, dag_id: str, run_id: str) -> Response:
         return Response(describe_run(self, run_get(self.project, dag_id, run_id), dag_id))
+
+    def patch(self, request: Request, dag_id: str, run_id: str) -> Response:
+        run, body = run_get(self.project, dag_id, run_id), self.masked(validated(RunChange, request))
+        if "note" in body:
+            DagRun.objects.filter(pk=run.pk).update(note=body["note"])
+        if body.get("state"):
+            run_mark(run=run, state=RunState(body["state"]))
+        return self.get(request, dag_id, run_id)

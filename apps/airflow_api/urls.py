@@ -1,6 +1,6 @@
 from django.urls import path
 
-from apps.airflow_api import dags, instances, logs, pools, runs, secrets, xcoms
+from apps.airflow_api import assets, dags, instances, logs, pools, runs, secrets, xcoms
 
 _DAG = "dags/<dag_id>"
 _RUN = f"{_DAG}/dagRuns/<run_id>"
@@ -29,4 +29,12 @@ _ROUTES = {
 }
 urlpatterns = [
     path(f"v{api}/{route}", view.as_view(), {"api": api}) for route, view in _ROUTES.items() for api in (2, 1)
+]
+urlpatterns += [
+    path("v1/datasets/events", assets.EventList.as_view(), {"api": 1}),
+    path("v2/assets/events", assets.EventList.as_view(), {"api": 2}),
+    path(f"v1/{_RUN}/upstreamDatasetEvents", assets.UpstreamEvents.as_view(), {"api": 1}),
+    path(f"v2/{_RUN}/upstreamAssetEvents", assets.UpstreamEvents.as_view(), {"api": 2}),
+    path("v1/datasets", assets.AssetList.as_view(), {"api": 1}),
+    path("v2/assets", assets.AssetList.as_view(), {"api": 2}),
 ]

@@ -11,6 +11,7 @@ from django.db import transaction
 from django.db.models import Min
 from django.utils import timezone
 
+from apps.assets.services import subscribe
 from apps.dags.models import Dag, DagVersion
 from apps.deployments.models import DagFile, Deployment
 from apps.deployments.services import active_deployment
@@ -102,9 +103,10 @@ def _record(deployment: Deployment, reports: dict[str, FileReport], *, whole: bo
     for version in DagVersion.objects.bulk_create(versions, batch_size=500):
         dag, spec = version.dag, found[version.dag.dag_id][1]
         dag.version, dag.is_planned = version, False
-        if spec.schedule.kind != "never" or dag.next_run_after or dag.check_at:
+        if spec.schedule.kind != "never" or spec.assets or dag.next_run_after or dag.check_at:
             dag.check_at = now
     Dag.objects.bulk_create(changed, update_conflicts=True, unique_fields=["id"], update_fields=_COPIED, batch_size=500)
+    subscribe(deployment.project, {dags[dag_id]: spec for dag_id, (_, spec) in found.items()})
     _record_files(deployment, reports, problems, now)
     wake("tick")
 

@@ -13,6 +13,8 @@ class Job(TenantModel):
         REPARSE = "reparse", "Parse again the files that are due for it"
         CARRY = "carry", "Bring what tasks wrote in an older deployment's copy into the active one"
         PLAN = "plan", "Evaluate a DAG's timetable"
+        CALLBACK = "callback", "Call a DAG's callback, or that of a task whose process died"
+        TRIGGERS = "triggers", "Run the triggers of a deployment's deferred tasks, for as long as there are any"
 
     kind = models.CharField(max_length=20, choices=Kind)
     subject = models.BigIntegerField(help_text="The key of the row that it is about.")

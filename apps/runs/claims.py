@@ -6,6 +6,7 @@ import json
 from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import datetime
+from itertools import chain
 from types import SimpleNamespace
 from typing import Any
 from uuid import UUID
@@ -13,10 +14,11 @@ from uuid import UUID
 from django.conf import settings
 
 from apps.dags.selectors import Version, version_get
+from apps.runs import deferrals
 from apps.runs.models import DagRun, Pool, describe_run
 from dagyard import db
 from dagyard_core.admission import Candidate, Limits, Seat, Usage, admit, obstacle
-from dagyard_core.spec import DEFAULT_POOL
+from dagyard_core.spec import DEFAULT_POOL, TaskSpec
 
 
 @dataclass(frozen=True)
@@ -38,14 +40,35 @@ class Claim:
     job: dict[str, Any] | None = None  # What the sandbox is told.
 
 
-def _candidates(lanes: list[Any]) -> list[Candidate]:
-    candidates = []
+def _candidates(lanes: list[Any]) -> dict[tuple[int, str], list[Candidate]]:
+    """The first few ready instances of each lane."""
+    lanes = [lane for lane in lanes if lane.heads]
+    gates = {lane.id: version_get(lane.version_id).graph.tasks.get(lane.task_id) for lane in lanes if lane.is_gated}
+    pasts = _unfinished_pasts([(lane, task) for lane in lanes if (task := gates.get(lane.id)) and task.depends_on_past])
+    candidates = {}
     for lane in lanes:
         pool = Pool.DEFAULT_SLOTS if lane.pool_size is None and lane.pool == DEFAULT_POOL else lane.pool_size
-        limits = Limits(settings.ORGANIZATION_SLOTS, lane.max_active_tasks, lane.dialect == 3, pool)
+        task = gates.get(lane.id)
+        own = (task.max_active_in_dag, task.max_active_in_run, pasts.get(lane.id)) if task else ()
+        limits = Limits(settings.ORGANIZATION_SLOTS, lane.max_active_tasks, lane.dialect == 3, pool, *own)
         place = lane.organization_id, lane.project_id, lane.dag_id, lane.run_id, lane.pool
-        candidates += [Candidate(pk, priority, Seat(*place, slots), limits) for pk, priority, slots in lane.heads or ()]
+        candidates[lane.run_id, lane.lane] = [
+            Candidate(pk, priority, Seat(*place, slots, lane.task_id), limits) for pk, priority, slots in lane.heads
+        ]
     return candidates
+
+
+def _unfinished_pasts(gated: list[tuple[Any, TaskSpec]]) -> dict[int, str]:
+    asked = [
+        {
+            "id": lane.id,
+            "run": lane.run_id,
+            "tasks": [task.task_id, *(task.downstream if task.wait_for_downstream else ())],
+            "scheduled_only": version_get(lane.version_id).spec.catchup,
+        }
+        for lane, task in gated
+    ]
+    return dict(db.query(_UNFINISHED_PASTS, asked=json.dumps(asked))) if asked else {}
 
 
 def _usage(lanes: list[Any]) -> Usage:
@@ -56,27 +79,43 @@ def claim(slots: int) -> tuple[list[Claim], bool]:
     """Start up to `slots` tasks. Also says whether another worker's claim was in the way, so that it pays to retry."""
     lanes = db.query(_LANES, depth=min(slots, settings.ORGANIZATION_SLOTS), first=0, last=2**62, lock=True)
     ours = [lane for lane in lanes if lane.locked]
-    admitted = admit(_candidates(ours), _usage(ours), slots) if ours else []
+    admitted = admit(chain(*_candidates(ours).values()), _usage(ours), slots) if ours else []
     rows = db.query(_CLAIM, pks=[each.pk for each in admitted], seconds=settings.LEASE_SECONDS) if admitted else []
     order = {candidate.pk: position for position, candidate in enumerate(admitted)}
     return [_claim(row) for row in sorted(rows, key=lambda row: order[row.id])], len(ours) < len(lanes)
 
 
 def _claim(row: Any) -> Claim:
-    version = version_get(row.version_id)
     run = SimpleNamespace(**row._asdict() | {"conf": json.loads(row.conf), "ended_at": None})
-    job = {name: getattr(row, name) for name in ("task_id", "map_index", "try_number", "max_tries", "reschedules")}
-    job |= {"start_date": row.try_started_at, "first_start_date": row.first_started_at}
+    instance = SimpleNamespace(**row._asdict() | {"pk": row.id, "started_at": row.try_started_at})
+    return claim_of(instance, run, version_get(row.version_id), run_pk=row.run_pk, vault_revision=row.vault_revision)
+
+
+def claim_of(instance: Any, run: Any, version: Version, *, run_pk: int, vault_revision: int = 0) -> Claim:
+    names = ("task_id", "map_index", "try_number", "max_tries")
+    job = {name: getattr(instance, name) for name in (*names, "reschedules", "started_at", "first_started_at")}
     job["run"] = describe_run(run, version.spec.dag_id)
-    counts = row.try_number, row.max_tries, row.log_size, row.edits, row.vault_revision
-    return Claim(row.id, row.lease, version, row.run_pk, row.task_id, row.map_index, *counts, row.logical_date, job)
+    if instance.deferral:
+        job["deferral"] = deferrals.unseal(version.project, instance.deferral)
+    return Claim(
+        pk=instance.pk,
+        lease=instance.lease,
+        version=version,
+        run_pk=run_pk,
+        **{name: job[name] for name in names},
+        log_size=instance.log_size,
+        run_edits=run.edits,
+        vault_revision=vault_revision,
+        logical_date=run.logical_date,
+        job=job,
+    )
 
 
 def obstacles(run: DagRun) -> dict[str, str | None]:
-    """For each pool in which the run has a ready task, what keeps the first of them from starting."""
+    """For each lane in which the run has a ready task, what keeps the first of them from starting."""
     lanes = db.query(_LANES, depth=1, first=run.pk, last=run.pk, lock=False)
     usage = _usage(lanes)
-    return {candidate.seat.pool: obstacle(candidate, usage) for candidate in _candidates(lanes)}
+    return {lane: obstacle(first, usage) for (_, lane), (first,) in _candidates(lanes).items()}
 
 
 def renew(claims: Collection[Claim]) -> dict[UUID, bool]:
@@ -95,29 +134,33 @@ def abandoned() -> list[Claim]:
     return [Claim(row.id, row.lease, version_get(row.version_id), row.run_id, *row[4:]) for row in db.query(_ABANDONED)]
 
 
-# A lane is the ready tasks of one run in one pool. The recursion hops from lane to lane in the index, so the cost
-# follows the number of lanes and not the number of tasks that wait in them. One worker at a time claims for an
-# organization, since two would each count the same free slots.
+# A lane is the ready instances of one run in one pool, or those of one gated task. The recursion hops from lane to
+# lane in the index, so the cost follows the number of lanes and not the number of tasks that wait in them. One worker
+# at a time claims for an organization, since two would each count the same free slots.
 _LANES = """
 WITH RECURSIVE lane AS (
-    (SELECT run_id, pool FROM runs_taskinstance
-    WHERE state = 'scheduled' AND run_id >= %(first)s ORDER BY run_id, pool LIMIT 1)
+    (SELECT id, run_id, lane, pool, task_id FROM runs_taskinstance
+    WHERE state = 'scheduled' AND run_id >= %(first)s ORDER BY run_id, lane LIMIT 1)
     UNION ALL
     SELECT next.* FROM lane, LATERAL (
-        SELECT run_id, pool FROM runs_taskinstance
-        WHERE state = 'scheduled' AND (run_id, pool) > (lane.run_id, lane.pool) ORDER BY run_id, pool LIMIT 1
+        SELECT id, run_id, lane, pool, task_id FROM runs_taskinstance ti
+        WHERE state = 'scheduled' AND (run_id, ti.lane) > (lane.run_id, lane.lane) ORDER BY run_id, ti.lane LIMIT 1
     ) next WHERE lane.run_id <= %(last)s
 )
-SELECT lane.run_id, lane.pool, place.*,
+SELECT lane.*, place.*, lane.lane NOT LIKE '%%/' AS is_gated,
     CASE WHEN %(lock)s THEN pg_try_advisory_xact_lock(place.organization_id) END AS locked,
-    (SELECT slots FROM runs_pool WHERE project_id = place.project_id AND name = lane.pool) AS pool_size,
+    (SELECT CASE WHEN include_deferred AND slots > 0 THEN greatest(0, slots - (
+            SELECT coalesce(sum(pool_slots), 0) FROM runs_taskinstance
+            WHERE state = 'deferred' AND project_id = place.project_id AND pool = lane.pool
+        )) ELSE slots END
+    FROM runs_pool WHERE project_id = place.project_id AND name = lane.pool) AS pool_size,
     (SELECT array_agg(ARRAY[id, priority, pool_slots]) FROM (
-        SELECT id, priority, pool_slots FROM runs_taskinstance
-        WHERE state = 'scheduled' AND run_id = lane.run_id AND pool = lane.pool AND lease IS NULL
+        SELECT id, priority, pool_slots FROM runs_taskinstance ti
+        WHERE state = 'scheduled' AND run_id = lane.run_id AND ti.lane = lane.lane AND lease IS NULL
         ORDER BY priority DESC, id LIMIT least(%(depth)s, greatest(place.max_active_tasks, 1))
     ) head) AS heads
 FROM lane, LATERAL (
-    SELECT run.dag_id, run.project_id, project.organization_id, project.dialect, dag.max_active_tasks
+    SELECT run.dag_id, run.project_id, run.version_id, project.organization_id, project.dialect, dag.max_active_tasks
     FROM runs_dagrun run
     JOIN dags_dag dag ON dag.id = run.dag_id
     JOIN projects_project project ON project.id = run.project_id
@@ -126,8 +169,23 @@ FROM lane, LATERAL (
 WHERE lane.run_id <= %(last)s
 """
 
+# An earlier run that is still queued has no instances yet, but it will.
+_UNFINISHED_PASTS = """
+SELECT asked.id, earlier.run_id
+FROM json_to_recordset(%(asked)s::json) AS asked (id bigint, run bigint, tasks text[], scheduled_only bool)
+JOIN runs_dagrun run ON run.id = asked.run, LATERAL (
+    SELECT id, run_id, state FROM runs_dagrun
+    WHERE dag_id = run.dag_id AND logical_date < run.logical_date AND NOT (scheduled_only AND run_type = 'manual')
+    ORDER BY logical_date DESC LIMIT 1
+) earlier
+WHERE earlier.state = 'queued' OR EXISTS (
+    SELECT FROM runs_taskinstance WHERE run_id = earlier.id AND task_id = ANY(asked.tasks)
+        AND coalesce(state, '') NOT IN ('success', 'skipped', 'removed')
+)
+"""
+
 _RUNNING = """
-SELECT place.organization_id, ti.project_id, place.dag_id, ti.run_id, ti.pool, ti.pool_slots
+SELECT place.organization_id, ti.project_id, place.dag_id, ti.run_id, ti.pool, ti.pool_slots, ti.task_id
 FROM runs_taskinstance ti, LATERAL (
     SELECT run.dag_id, project.organization_id
     FROM runs_dagrun run JOIN projects_project project ON project.id = run.project_id WHERE run.id = ti.run_id LIMIT 1
@@ -155,10 +213,12 @@ WITH claimed AS (
     ))
     RETURNING ti.*
 ), forgotten AS (
-    DELETE FROM runs_xcom WHERE instance_id = ANY(ARRAY(SELECT id FROM claimed WHERE try_number > 1 OR reschedules > 0))
+    DELETE FROM runs_xcom WHERE instance_id = ANY(ARRAY(
+        SELECT id FROM claimed WHERE (try_number > 1 OR reschedules > 0) AND deferral IS NULL
+    ))
 )
 SELECT ti.id, ti.lease, ti.task_id, ti.map_index, ti.try_number, ti.max_tries, ti.reschedules, ti.log_size,
-    ti.started_at AS try_started_at, ti.first_started_at, place.*
+    ti.started_at AS try_started_at, ti.first_started_at, ti.deferral, place.*
 FROM claimed ti, LATERAL (
     SELECT run.id AS run_pk, run.version_id, run.edits, run.run_id, run.run_type, run.state, run.conf, run.logical_date,
         run.data_interval_start, run.data_interval_end, run.run_after, run.started_at, project.vault_revision

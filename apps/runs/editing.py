@@ -4,16 +4,17 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from django.db import transaction
 from django.db.models import Case, F, QuerySet, Value, When
 from django.utils import timezone
 
 from apps.dags.models import Dag
-from apps.dags.selectors import current_version, dag_lock
+from apps.dags.selectors import current_version, dag_lock, version_get
 from apps.jobs.services import wake
 from apps.runs import progress
+from apps.runs.endings import Ending, instances_stop, runs_end
 from apps.runs.models import DagRun, TaskInstance, XCom
 from apps.runs.scheduling import dag_schedule
 from dagyard_core.graph import Graph
@@ -30,6 +31,7 @@ class Selection:
     upstream: bool = False
     downstream: bool = False
     states: Collection[TaskState] | None = None
+    with_setups: bool = False  # And their teardowns.
 
     def of(self, runs: Sequence[DagRun], graph: Graph) -> list[TaskInstance]:
         instances = TaskInstance.objects.filter(run__in=runs).order_by("run_id", "task_id", "map_index")
@@ -41,6 +43,11 @@ class Selection:
         for upstream, chosen in ((True, self.upstream), (False, self.downstream)):
             if chosen:
                 wanted |= graph.relatives(self.targets, upstream=upstream)
+        if self.with_setups:
+            setups = {setup for task_id, _ in wanted for setup in graph.setups.get(task_id, ())}
+            own = {task_id for task_id, _ in wanted if task_id in graph.tasks and graph.tasks[task_id].role == "setup"}
+            teardowns = {teardown for setup in setups | own for teardown in graph.teardowns_of(setup)}
+            wanted |= {(task_id, None) for task_id in setups | teardowns}
         return [
             instance
             for instance in instances.filter(task_id__in={task_id for task_id, _ in wanted})
@@ -62,7 +69,7 @@ def instances_clear(
 ) -> list[TaskInstance]:
     """Returns the instances as they were. One that is running is stopped, and runs again only once it has."""
     locked = list(runs) if dry_run else _lock(runs)
-    instances = selection.of(locked, current_version(dag).graph)
+    instances = replace(selection, with_setups=True).of(locked, current_version(dag).graph)
     if not dry_run:
         _reset(instances, current_version(dag).deployment.dialect)
         touched = {instance.run_id for instance in instances}
@@ -80,7 +87,9 @@ def instances_mark(
     instances = [instance for instance in selection.of(locked, version.graph) if instance.state != state]
     if dry_run:
         return instances
-    _rows(instances).update(state=state.value, due_at=None, ended_at=timezone.now(), error="", try_is_open=False)
+    _rows(instances).update(
+        state=state.value, due_at=None, deferral=None, ended_at=timezone.now(), error="", try_is_open=False
+    )
     marked: dict[int, list[TaskInstance]] = defaultdict(list)
     for instance in instances:
         instance.state = state.value
@@ -91,6 +100,25 @@ def instances_mark(
         _reset(set(blocked).difference(marked[run.pk]), version.deployment.dialect)
     _resume(dag, [run for run in locked if run.pk in marked], newest_version=False)
     return instances
+
+
+@transaction.atomic
+def run_mark(*, run: DagRun, state: RunState) -> None:
+    """Success marks every task so. Failure fails those that have begun and skips the rest. Queued runs it again."""
+    (run,) = _lock(DagRun.objects.filter(pk=run.pk))
+    if state == RunState.QUEUED:
+        _resume(run.dag, [run], newest_version=False)
+        return
+    if state == RunState.SUCCESS:
+        run.instances.filter(state__in=[*FAILURES, TaskState.SKIPPED]).update(state=TaskState.SUCCESS.value, error="")
+        begun = rest = TaskState.SUCCESS
+    else:
+        begun, rest = TaskState.FAILED, TaskState.SKIPPED
+    reason = "" if state == RunState.SUCCESS else "Its run was marked as failed."
+    instances_stop(run.pk, begun=begun, ready=rest, waiting=rest, reason=reason)
+    DagRun.objects.filter(pk=run.pk).update(edits=F("edits") + 1)
+    runs_end([Ending(run.pk, version_get(run.version_id), state, None)])
+    wake("dispatch")
 
 
 def _reset(instances: Collection[TaskInstance], dialect: int) -> None:
@@ -107,6 +135,7 @@ def _reset(instances: Collection[TaskInstance], dialect: int) -> None:
         first_started_at=None,
         ended_at=None,
         due_at=None,
+        deferral=None,
         reschedules=0,
         error="",
         result_length=None,
@@ -128,3 +157,4 @@ def _resume(dag: Dag, runs: list[DagRun], *, newest_version: bool) -> None:
             progress.refresh(run)
     dag_schedule(dag_lock(dag.pk))
     wake("check_leases")
+    wake("dispatch")  # A later run may depend on this past.

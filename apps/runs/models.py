@@ -6,6 +6,7 @@ from django.db import models
 from django.db.models import Q
 
 from apps.dags.models import Dag, DagVersion
+from apps.deployments.models import Deployment
 from apps.projects.models import TenantModel
 from dagyard.db import JSONTextField
 from dagyard_core.states import RunState
@@ -28,6 +29,7 @@ class DagRun(TenantModel):
     queued_at = models.DateTimeField()
     started_at = models.DateTimeField(null=True)
     ended_at = models.DateTimeField(null=True)
+    timeout_at = models.DateTimeField(null=True, help_text="Set while a run with a dagrun_timeout is running.")
     revision = models.BigIntegerField(default=0, help_text="Goes up whenever one of its instances ends or is reset.")
     edits = models.IntegerField(default=0, help_text="Goes up whenever someone clears or marks one of its instances.")
 
@@ -38,6 +40,7 @@ class DagRun(TenantModel):
         ]
         indexes = [
             models.Index(fields=["dag", "id"], name="run_history"),
+            models.Index(fields=["timeout_at"], name="run_timeout", condition=Q(timeout_at__isnull=False)),
             models.Index(fields=["dag", "state"], name="run_active", condition=Q(state__in=ACTIVE_RUN_STATES)),
         ]
 
@@ -74,6 +77,7 @@ class TaskInstance(TenantModel):
     state = models.CharField(max_length=20, null=True)
     operator = models.TextField()
     pool = models.CharField(max_length=250)
+    lane = models.TextField(help_text="Ready instances of a run that share one can start or must wait alike.")
     pool_slots = models.IntegerField()
     queue = models.TextField()
     priority = models.IntegerField()
@@ -87,7 +91,9 @@ class TaskInstance(TenantModel):
     first_started_at = models.DateTimeField(null=True, help_text="A rescheduled sensor's timeout counts from here.")
     started_at = models.DateTimeField(null=True)
     ended_at = models.DateTimeField(null=True)
-    due_at = models.DateTimeField(null=True, help_text="When a retry or a rescheduled sensor is ready again.")
+    due_at = models.DateTimeField(null=True, help_text="When a task that waits is ready again.")
+    deferral = models.TextField(null=True, help_text="Encrypted, since a trigger's arguments may hold secrets.")
+    trigger_deployment = models.ForeignKey(Deployment, models.RESTRICT, null=True, related_name="+", db_index=False)
     lease = models.UUIDField(null=True)
     lease_expires_at = models.DateTimeField(null=True)
 
@@ -99,8 +105,9 @@ class TaskInstance(TenantModel):
         constraints = [models.UniqueConstraint(fields=["run", "task_id", "map_index"], name="one_instance_in_a_run")]
         indexes = [
             models.Index(
-                fields=["run", "pool", "-priority", "id"], name="instance_ready", condition=Q(state="scheduled")
+                fields=["run", "lane", "-priority", "id"], name="instance_ready", condition=Q(state="scheduled")
             ),
+            models.Index(fields=["project", "pool"], name="instance_deferred", condition=Q(state="deferred")),
             models.Index(fields=["due_at"], name="instance_due", condition=Q(due_at__isnull=False)),
             models.Index(fields=["lease_expires_at"], name="instance_leased", condition=Q(lease__isnull=False)),
         ]
@@ -145,6 +152,19 @@ class XCom(TenantModel):
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["instance", "key"], name="one_xcom_of_a_key")]
+
+
+class Callback(TenantModel):
+    """A call that no task's own process can make: a DAG's callback, or that of a task whose process died."""
+
+    run = models.ForeignKey(DagRun, models.CASCADE, related_name="callbacks")
+    instance = models.ForeignKey(TaskInstance, models.CASCADE, null=True, related_name="+")
+    version = models.ForeignKey(DagVersion, models.RESTRICT, related_name="+", db_index=False)
+    try_number = models.IntegerField(default=0)
+    state = models.CharField(max_length=20)
+    reason = models.TextField()
+    called_at = models.DateTimeField(null=True)
+    output = models.TextField(blank=True)
 
 
 class Pool(TenantModel):

@@ -7,9 +7,14 @@ from collections import OrderedDict
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from apps.jobs.services import wake
-from apps.runs import progress
+from django_scopes import scope
+
+from apps.assets.services import events_record
+from apps.jobs.models import Job
+from apps.jobs.services import job_request, wake
+from apps.runs import deferrals, progress
 from apps.runs.claims import Claim
+from apps.runs.endings import callback_request, instances_stop
 from apps.runs.logs import Piece
 from dagyard import db
 from dagyard_core.progress import Instance
@@ -24,6 +29,7 @@ class Result(NamedTuple):
     claim: Claim
     outcome: Outcome
     log: Piece
+    died: bool = False  # The outcome is the host's own, so the task has not run its callbacks.
 
 
 class Recorder:
@@ -42,18 +48,23 @@ class Recorder:
         finished = db.query(_FINISH, results=json.dumps([_row(result) for result in results]))
         if any(row.due_at for row in finished):
             wake("tick")
+        by_lease = {result.claim.lease: result for result in results}
+        aftermath = _Aftermath()
+        for row in finished:
+            if row.applies:
+                aftermath.add(by_lease[row.held_by], TaskState(row.state))
         tracked = {}
         for run in (run for run in runs if run.state == RunState.RUNNING):
             revision, known = self._runs.pop(run.id, (None, None))
-            if known is None or revision != run.revision - 1:
+            if known is None or revision != run.revision - 1 or run.id in aftermath.stopped_runs:
                 known = progress.load(run.id, run.version_id, run.logical_date)
             else:
-                for row in (row for row in finished if row.run_id == run.id and row.due_at is None):
+                for row in (row for row in finished if row.run_id == run.id):
                     state, skips = row.state and TaskState(row.state), row.skips and json.loads(row.skips)
                     known.progress.record(Instance(row.task_id, row.map_index, state, row.result_length, skips))
             tracked[run.id] = known
             self._runs[run.id] = run.revision, known
-        ended = [run.pk for run in progress.advance(tracked.values())]
+        ended = progress.advance(tracked.values(), also_check=aftermath.dags_to_check)
         for pk in ended:
             del self._runs[pk]
         while len(self._runs) > _RUNS_REMEMBERED:
@@ -61,11 +72,43 @@ class Recorder:
         return ended
 
 
+class _Aftermath:
+    """What outcomes set off beyond their runs' graphs."""
+
+    def __init__(self) -> None:
+        self.stopped_runs: set[int] = set()
+        self.dags_to_check: set[int] = set()
+
+    def add(self, result: Result, state: TaskState) -> None:
+        claim, outcome, version = result.claim, result.outcome, result.claim.version
+        if outcome.updates and state == TaskState.SUCCESS:
+            with scope(project=version.project):
+                _, dags = events_record(version.project, outcome.updates, source_pk=claim.pk)
+            self.dags_to_check |= dags
+        if outcome.deferral and outcome.deferral.trigger:
+            job_request(project_id=version.project.pk, kind=Job.Kind.TRIGGERS, subject=version.deployment.pk)
+        if result.died and (task := version.graph.tasks.get(claim.task_id)) and task.calls_back:
+            about = {"run_id": claim.run_pk, "instance_id": claim.pk, "try_number": claim.try_number}
+            callback_request(version, state=state.value, reason=outcome.error, **about)
+        if state == TaskState.FAILED and version.spec.fail_fast:
+            instances_stop(
+                claim.run_pk,
+                begun=TaskState.FAILED,
+                ready=TaskState.SKIPPED,
+                waiting=TaskState.SKIPPED,
+                reason=f"The DAG fails fast, and {claim.task_id} failed.",
+                spare=[task.task_id for task in version.spec.tasks if task.role == "teardown"],
+            )
+            self.stopped_runs.add(claim.run_pk)
+
+
 def _row(result: Result) -> dict[str, Any]:
-    claim, outcome, log = result
+    claim, outcome, log, _ = result
     state, wait = TaskState(outcome.state), None
     task = claim.version.graph.tasks.get(claim.task_id)
     if state == TaskState.UP_FOR_RESCHEDULE:
+        wait = outcome.wait_seconds or 0
+    elif state == TaskState.DEFERRED:
         wait = outcome.wait_seconds
     elif state == TaskState.FAILED and task and not outcome.final:
         state = state_after_failure(try_number=claim.try_number, max_tries=claim.max_tries)
@@ -81,6 +124,8 @@ def _row(result: Result) -> dict[str, Any]:
         "value": outcome.value.replace("\0", "") if succeeded and outcome.value else None,
         "length": outcome.length if succeeded else None,
         "skips": json.dumps(outcome.skips) if succeeded and outcome.skips else None,
+        "deferral": outcome.deferral and deferrals.seal(claim.version.project, outcome.deferral),
+        "deployment": claim.version.deployment.pk if outcome.deferral and outcome.deferral.trigger else None,
         "log_end": log.end,
         "log_text": log.text,
         "log_file": log.file,
@@ -101,7 +146,7 @@ WITH result AS (
     SELECT result.*, held.state = 'running' AS applies, held.log_size AS log_start
     FROM json_to_recordset(%(results)s::json) AS result (
         id bigint, lease uuid, version bigint, state text, wait float8, error text, value text, length int, skips text,
-        log_end bigint, log_text text, log_file text
+        deferral text, deployment bigint, log_end bigint, log_text text, log_file text
     ), LATERAL (
         SELECT state, log_size FROM runs_taskinstance WHERE id = result.id AND lease IS NOT DISTINCT FROM result.lease
         FOR NO KEY UPDATE
@@ -116,11 +161,14 @@ WITH result AS (
         error = CASE WHEN applies THEN result.error ELSE ti.error END,
         result_length = CASE WHEN applies THEN length END,
         skips = CASE WHEN applies THEN result.skips END,
-        try_is_open = applies IS TRUE AND result.state = 'up_for_reschedule',
+        deferral = CASE WHEN applies AND result.state = 'up_for_reschedule' THEN ti.deferral
+            WHEN applies THEN result.deferral END,
+        trigger_deployment_id = result.deployment,
+        try_is_open = applies IS TRUE AND result.state IN ('up_for_reschedule', 'deferred'),
         reschedules = reschedules + (result.state = 'up_for_reschedule')::int,
         log_size = greatest(log_end, log_start)
     FROM result WHERE ti.id = result.id
-    RETURNING ti.*, version, applies, value, log_start, log_end, log_text, log_file
+    RETURNING ti.*, result.lease AS held_by, version, applies, value, log_start, log_end, log_text, log_file
 ), tries AS (
     INSERT INTO runs_tasktry (project_id, instance_id, version_id, number, state, started_at, ended_at, error)
     SELECT project_id, id, version, try_number, coalesce(nullif(state, 'up_for_retry'), 'failed'), started_at,
@@ -134,5 +182,5 @@ WITH result AS (
     INSERT INTO runs_logchunk (project_id, instance_id, try_number, "end", text, file)
     SELECT project_id, id, try_number, log_end, log_text, log_file FROM finished WHERE log_end > log_start
 )
-SELECT run_id, task_id, map_index, state, due_at, result_length, skips FROM finished
+SELECT held_by, applies, run_id, task_id, map_index, state, due_at, result_length, skips FROM finished
 """

@@ -3,18 +3,18 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from datetime import datetime
 from typing import Any, NamedTuple
 
 from apps.dags.selectors import Version, version_get
-from apps.jobs.models import Job
-from apps.jobs.services import job_request, wake
+from apps.jobs.services import wake
+from apps.runs.endings import Ending, runs_end
 from apps.runs.models import DagRun
 from dagyard import db
 from dagyard_core.progress import Changes, Instance, Progress
 from dagyard_core.spec import TaskSpec
-from dagyard_core.states import TaskState
+from dagyard_core.states import RunState, TaskState
 
 
 class Tracked(NamedTuple):
@@ -39,7 +39,7 @@ def refresh(run: DagRun) -> None:
     wake("dispatch")
 
 
-def advance(runs: Iterable[Tracked]) -> list[Tracked]:
+def advance(runs: Iterable[Tracked], *, also_check: Collection[int] = ()) -> list[int]:
     """Store all that follows from what the runs were told. Returns those that ended."""
     rows: list[dict[str, Any]] = []
     ended = []
@@ -48,13 +48,13 @@ def advance(runs: Iterable[Tracked]) -> list[Tracked]:
         if changes.expanded:
             db.query(_EXPAND, run=run.pk, tasks=changes.expanded)
         rows += _rows(run, changes)
-        if run.progress.outcome():
-            ended.append(run)
+        if state := run.progress.outcome():
+            ended.append(Ending(run.pk, run.version, state, "success" if state == RunState.SUCCESS else "task_failure"))
     if rows:
         db.query(_DECIDE, rows=json.dumps(rows))
-    if ended:
-        _end(ended)
-    return ended
+    if ended or also_check:
+        runs_end(ended, also_check=also_check)
+    return [run.pk for run in ended]
 
 
 def _rows(run: Tracked, changes: Changes) -> Iterator[dict[str, Any]]:
@@ -69,20 +69,13 @@ def _rows(run: Tracked, changes: Changes) -> Iterator[dict[str, Any]]:
             "state": state,
             "operator": task.operator,
             "pool": task.pool,
+            "lane": f"{task.pool}/{task_id if task.is_gated else ''}",
             "pool_slots": task.pool_slots,
             "queue": task.queue,
             "priority": graph.priorities.get(task_id, 0),
             "retries": task.retries,
             "error": changes.reasons.get((task_id, index), ""),
         }
-
-
-def _end(runs: list[Tracked]) -> None:
-    outcomes = [{"run": run.pk, "state": run.progress.outcome()} for run in runs]
-    for row in db.query(_END, outcomes=json.dumps(outcomes)):
-        if not row.is_active:
-            job_request(project_id=row.project_id, kind=Job.Kind.CARRY, subject=row.deployment_id)
-    wake("tick")
 
 
 _EXPAND = """
@@ -92,22 +85,23 @@ UPDATE runs_taskinstance SET map_index = 0 WHERE run_id = %(run)s AND task_id = 
 # Success here is that of a task with nothing to run, which counts as a try.
 _DECIDE = """
 INSERT INTO runs_taskinstance AS ti (
-    project_id, run_id, task_id, map_index, state, operator, pool, pool_slots, queue, priority, max_tries, error,
+    project_id, run_id, task_id, map_index, state, operator, pool, lane, pool_slots, queue, priority, max_tries, error,
     try_number, scheduled_at, started_at, ended_at
 )
-SELECT project, run, task_id, map_index, state, operator, pool, pool_slots, queue, priority, retries, error,
+SELECT project, run, task_id, map_index, state, operator, pool, lane, pool_slots, queue, priority, retries, error,
     (state IS NOT DISTINCT FROM 'success')::int,
     CASE WHEN state = 'scheduled' THEN now() END,
     CASE WHEN state = 'success' THEN now() END,
     CASE WHEN state <> 'scheduled' THEN now() END
 FROM json_to_recordset(%(rows)s::json) AS decided (
     project bigint, run bigint, task_id text, map_index int, state text, operator text, pool text, pool_slots int,
-    queue text, priority int, retries int, error text
+    lane text, queue text, priority int, retries int, error text
 )
 ON CONFLICT (run_id, task_id, map_index) DO UPDATE SET
     state = excluded.state,
     error = excluded.error,
     due_at = NULL,
+    deferral = NULL,
     result_length = NULL,
     scheduled_at = excluded.scheduled_at,
     started_at = CASE WHEN excluded.state = 'removed' THEN ti.started_at ELSE excluded.started_at END,
@@ -117,24 +111,8 @@ ON CONFLICT (run_id, task_id, map_index) DO UPDATE SET
     max_tries = ti.try_number - ti.try_is_open::int + excluded.max_tries,
     operator = CASE WHEN excluded.state = 'removed' THEN ti.operator ELSE excluded.operator END,
     pool = excluded.pool,
+    lane = excluded.lane,
     pool_slots = excluded.pool_slots,
     queue = excluded.queue,
     priority = excluded.priority
-"""
-
-# The DAG is always checked again: whether it was waiting for room cannot be known without its lock.
-_END = """
-WITH ended AS (
-    UPDATE runs_dagrun run SET state = outcome.state, ended_at = clock_timestamp()
-    FROM json_to_recordset(%(outcomes)s::json) AS outcome (run bigint, state text)
-    WHERE run.id = outcome.run
-    RETURNING run.dag_id, run.version_id
-), checked AS (
-    UPDATE dags_dag SET check_at = least(check_at, now())
-    WHERE id IN (SELECT id FROM dags_dag WHERE id IN (SELECT dag_id FROM ended) ORDER BY id FOR NO KEY UPDATE)
-)
-SELECT DISTINCT version.project_id, version.deployment_id, deployment.status = 'active' AS is_active
-FROM ended
-JOIN dags_dagversion version ON version.id = ended.version_id
-JOIN deployments_deployment deployment ON deployment.id = version.deployment_id
 """

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Any, NamedTuple
 
 from django.utils import timezone
 
+from apps.assets.scheduling import runs_from_events
 from apps.dags.models import Dag
-from apps.dags.selectors import Version, current_version
+from apps.dags.selectors import Version, current_version, version_get
 from apps.jobs.models import Job
 from apps.jobs.services import job_request, wake
 from apps.runs import progress
@@ -57,11 +58,13 @@ def dag_schedule(dag: Dag, plan: Plan | None = None) -> None:
     if plan is not None:
         created = _create(dag, version, plan.due[:room], now)
         dag.upcoming, dag.is_planned = [*plan.due[room:], plan.upcoming][0], True
+    if version.spec.assets and room > created:
+        created += runs_from_events(dag, version, room - created, now)
     if not dag.is_active:
         dag.upcoming, dag.is_planned = None, False
 
     starting = min(dag.max_active_runs - runs.running, runs.queued + created) if live else 0
-    moments = [runs.next_queued, now if starting > RUNS_AT_ONCE else None]
+    moments = [runs.next_queued, now if max(starting, created + 1) > RUNS_AT_ONCE else None]
     # A run that is due but has no room needs no timer: the end of another run brings the DAG back here.
     if dag.next_run_after and not awaits_sandbox and (dag.next_run_after > now or runs.room(dag) > created):
         moments.append(dag.next_run_after)
@@ -115,6 +118,10 @@ def _create(dag: Dag, version: Version, slots: list[Slot], now: datetime) -> int
 
 def _start(dag: Dag, count: int, now: datetime) -> None:
     started = db.query(_START, dag=dag.pk, count=count, now=now)
+    for run in started:
+        if timeout := version_get(run.version_id).spec.timeout:
+            DagRun.objects.filter(pk=run.id).update(timeout_at=now + timedelta(seconds=timeout))
+            wake("tick")
     progress.advance(progress.load(run.id, run.version_id, run.logical_date, is_new=run.is_new) for run in started)
     wake("dispatch")
 

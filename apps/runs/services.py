@@ -15,6 +15,7 @@ from apps.dags.recording import version_new
 from apps.dags.selectors import Version, current_version, dag_lock
 from apps.runs import progress
 from apps.runs.models import DagRun
+from apps.runs.params import check_params
 from apps.runs.scheduling import dag_schedule
 from dagyard.errors import ConflictError, InvalidError
 from dagyard_core import limits
@@ -33,12 +34,14 @@ def run_trigger(
     run_after: datetime | None = None,
     conf: dict[str, Any] | None = None,
     note: str | None = None,
+    run_type: RunType = RunType.MANUAL,
 ) -> DagRun:
     """Queue a manual run. It starts at once if the DAG is not paused and has room."""
     dag = dag_lock(dag.pk)
     if not dag.is_active:
         raise InvalidError(f"The DAG {dag.dag_id} is in no deployed file any more, so it cannot run.")
     version, now = current_version(dag), timezone.now()
+    check_params(version.spec.params, conf or {})
     if version.deployment.dialect == 2:
         logical_date = logical_date or now
     if logical_date and not interval and version.spec.schedule.kind != "custom":
@@ -53,7 +56,7 @@ def run_trigger(
         dag=dag,
         version_id=version.pk,
         run_id=_checked_run_id(run_id) if run_id else f"manual__{named_for.isoformat()}",
-        run_type=RunType.MANUAL.value,
+        run_type=run_type.value,
         logical_date=logical_date,
         data_interval_start=interval and interval.start,
         data_interval_end=interval and interval.end,

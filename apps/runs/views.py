@@ -71,8 +71,9 @@ def run_page(request: HttpRequest, project: Project, dag_id: str, run_id: str) -
         run=run,
         conf=json.dumps(run.conf, indent=2) if run.conf else "",
         version=version_get(run.version_id),
+        callbacks=run.callbacks.select_related("instance").order_by("-pk")[:20],
         page=page,
-        rows=[(instance, reasons.get(instance.pool) if instance.state == "scheduled" else None) for instance in page],
+        rows=[(instance, reasons.get(instance.lane) if instance.state == "scheduled" else None) for instance in page],
     )
 
 

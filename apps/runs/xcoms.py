@@ -35,8 +35,8 @@ def pull(
 ) -> list[tuple[str, int, str]]:
     """Each match as (task, map index, value), the newest first. With `prior`, from the newest run that has one."""
     run_pks = [claim.run_pk]
-    if prior or run_id or dag_id not in (None, claim.version.spec.dag_id):
-        assert claim.job
+    assert claim.job
+    if prior or run_id not in (None, claim.job["run"]["run_id"]) or dag_id not in (None, claim.version.spec.dag_id):
         found = db.query(
             _PRIOR_RUNS if prior and claim.logical_date else _NAMED_RUN,
             project=claim.version.deployment.project_id,

@@ -7,7 +7,6 @@ import time
 from contextlib import suppress
 from dataclasses import replace
 
-from django.conf import settings
 from django.db import OperationalError, connection
 from django_scopes import scope
 
@@ -16,11 +15,11 @@ from apps.runs.logs import LogWriter, Piece
 from apps.runs.outcomes import Result
 from apps.runs.services import run_adopt
 from apps.worker.questions import TaskQuestions
-from apps.worker.sandboxes import Import, Sandboxes
+from apps.worker.sandboxes import Import, Sandboxes, load
 from apps.worker.validation import check_spec
 from dagyard import db
 from dagyard_core import wire
-from dagyard_core.wire import Loaded, Outcome
+from dagyard_core.wire import Outcome
 from dagyard_sandbox.errors import ProcessError, ProcessTimeoutError, SandboxError
 from dagyard_sandbox.sandbox import Sandbox
 from dagyard_sandbox.session import Session
@@ -52,6 +51,7 @@ class Attempt(TaskQuestions):
         self._log.write(output)
 
     def run(self) -> Result:
+        died = False
         try:
             with self._session, self._sandboxes.use(self.claim.version.deployment) as sandbox:
                 outcome = self._run_in(sandbox)
@@ -64,9 +64,12 @@ class Attempt(TaskQuestions):
                 "failed", f"The task's process {error}." if isinstance(error, ProcessError) else str(error)
             )
             self._log.say(outcome.error)
+            died = True
         if self._stop_reason:
             self._log.say(f"The task was told to stop: {self._stop_reason}.")
-        return Result(self.claim, replace(outcome, error=self.masker.mask(outcome.error)[:4000]), self._log.finish())
+        return Result(
+            self.claim, replace(outcome, error=self.masker.mask(outcome.error)[:4000]), self._log.finish(), died
+        )
 
     def _run_in(self, sandbox: Sandbox) -> Outcome:
         self._get_process(sandbox)
@@ -118,13 +121,7 @@ class Attempt(TaskQuestions):
         """Returns whether a fork of the process would be as good as importing again."""
         version = self.claim.version
         shape, kept.compared = None if kept.compared else version.shape, True
-        self._session.fork(sandbox)
-        try:
-            loaded = self._session.order(
-                "load", Loaded, settings.IMPORT_TIMEOUT, file=version.file, dag_id=version.spec.dag_id, shape=shape
-            )
-        except ProcessError as error:
-            raise ProcessError(f"{error} while importing {version.file}") from None
+        loaded = load(self._session, sandbox, version, shape)
         if problem := loaded.problem:
             self._session.drain()
             self._log.write(problem.trace.encode())

@@ -11,6 +11,7 @@ from django_scopes import scope
 
 from apps.dags.models import Dag
 from apps.runs import claims
+from apps.runs.endings import time_out_one
 from apps.runs.logs import Piece
 from apps.runs.outcomes import Result
 from apps.runs.scheduling import dag_schedule
@@ -33,7 +34,11 @@ def tick(dispatcher: Dispatcher, jobs: JobRunner) -> float | None:
     if _passed(due.leases):
         for claim in claims.abandoned():
             note = f"\n*** {_LOST}\n"
-            dispatcher.submit(Result(claim, Outcome("failed", _LOST), Piece(claim.log_size + len(note), note)))
+            dispatcher.submit(
+                Result(claim, Outcome("failed", _LOST), Piece(claim.log_size + len(note), note), died=True)
+            )
+    while _passed(due.runs) and time_out_one():
+        pass
     if _passed(due.jobs):
         jobs.start_due()
     worked = False
@@ -70,6 +75,7 @@ def _schedule_one() -> bool:
 _DUE = """
 SELECT
     date_part('epoch', (SELECT min(check_at) FROM dags_dag) - now()) AS dags,
+    date_part('epoch', (SELECT min(timeout_at) FROM runs_dagrun) - now()) AS runs,
     date_part('epoch', (SELECT min(due_at) FROM runs_taskinstance) - now()) AS tasks,
     date_part('epoch', (SELECT min(lease_expires_at) FROM runs_taskinstance WHERE lease IS NOT NULL) - now()) AS leases,
     date_part('epoch', least(

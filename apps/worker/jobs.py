@@ -16,7 +16,7 @@ from django_scopes import scope
 from apps.jobs.models import Job
 from apps.jobs.services import wake
 from apps.projects.models import Project
-from apps.worker import parsing, planning
+from apps.worker import callbacks, parsing, planning, triggers
 from apps.worker.sandboxes import Sandboxes
 from dagyard import db
 
@@ -30,6 +30,8 @@ _HANDLERS: dict[str, Callable[[Sandboxes, Project, int], None]] = {
     Job.Kind.REPARSE: parsing.reparse,
     Job.Kind.CARRY: parsing.carry_forward,
     Job.Kind.PLAN: planning.plan,
+    Job.Kind.CALLBACK: callbacks.call,
+    Job.Kind.TRIGGERS: triggers.watch,
 }
 
 
@@ -40,8 +42,11 @@ class JobRunner:
 
     def start_due(self) -> None:
         db.query(_EXPIRE)
-        while len(self._running) < AT_ONCE:
-            counts = Counter(job.project_id for job in list(self._running.values()))
+        while True:
+            # Triggers mostly wait, and for days, so they must not keep out the others.
+            counts = Counter(job.project_id for job in list(self._running.values()) if job.kind != Job.Kind.TRIGGERS)
+            if counts.total() >= AT_ONCE:
+                return
             busy = [project for project, count in counts.items() if count >= AT_ONCE_IN_A_PROJECT]
             if not (claimed := db.query(_CLAIM, busy=busy, seconds=settings.LEASE_SECONDS)):
                 return

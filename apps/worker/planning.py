@@ -13,9 +13,9 @@ from apps.jobs.services import job_request
 from apps.projects.models import Project
 from apps.runs.scheduling import RUNS_AT_ONCE, dag_schedule, occupancy
 from apps.worker.questions import ProjectQuestions
-from apps.worker.sandboxes import Sandboxes
+from apps.worker.sandboxes import Sandboxes, load
 from dagyard_core.timetables import Plan
-from dagyard_core.wire import Loaded, Planned, Problem
+from dagyard_core.wire import Planned, Problem
 from dagyard_sandbox.errors import ProcessError
 from dagyard_sandbox.session import Session
 
@@ -35,9 +35,7 @@ def plan(sandboxes: Sandboxes, project: Project, dag_pk: int) -> None:
     try:
         with sandboxes.use(version.deployment) as sandbox, Session(questions) as session:
             connection.close()
-            session.fork(sandbox)
-            which = {"file": version.file, "dag_id": dag.dag_id, "shape": None}
-            problem = session.order("load", Loaded, settings.IMPORT_TIMEOUT, **which).problem
+            problem = load(session, sandbox, version).problem
             planned = (
                 Planned(problem=problem)
                 if problem

@@ -10,23 +10,33 @@ import inspect
 import json
 import typing
 from collections.abc import Callable
-from typing import Any, TypeVar
+from datetime import datetime
+from typing import Annotated, Any, TypeVar
 
 import msgspec
 from django.db import DataError, OperationalError, connection
+from django.db.models import Q
 from django_scopes import scope
 
+from apps.assets.services import describe_event, events_behind, events_of
+from apps.dags.models import Dag
+from apps.dags.selectors import current_version
 from apps.projects.models import Project
 from apps.runs import xcoms
 from apps.runs.claims import Claim
-from apps.runs.models import DagRun, TaskInstance, describe_run
+from apps.runs.editing import Selection, instances_clear
+from apps.runs.models import TaskInstance, describe_run
+from apps.runs.services import run_trigger
 from apps.vault import services as vault
 from apps.vault.models import Connection, Secret, Variable
-from dagyard.errors import InvalidError
+from apps.worker import lookups
+from apps.worker.lookups import Query
+from dagyard.errors import ConflictError, InvalidError
 from dagyard_core.masking import Masker, redact
-from dagyard_core.states import TaskState
+from dagyard_core.states import RunType, TaskState
 from dagyard_sandbox.errors import RefusedError
 
+Moment = Annotated[datetime, msgspec.Meta(tz=True)]
 F = TypeVar("F", bound=Callable[..., Any])
 # A file that sets a Variable at import would otherwise keep the files that read it parsing without a pause.
 _AFTER_A_WRITE_AT_IMPORT = 30
@@ -112,6 +122,56 @@ class ProjectQuestions:
             self.masker.add([fields["password"] or "", *redact("", fields["extra"] or "")[1]])
         return fields
 
+    @question
+    def find(self, query: Query) -> list[dict[str, Any]] | int:
+        rows = lookups.find(query, reveal=self._reveal)
+        self.has_effects = True
+        return rows
+
+    def _reveal(self, secret: Secret) -> Any:
+        return self.variable_get(secret.key) if isinstance(secret, Variable) else self.connection_get(secret.key)
+
+    @question
+    def trigger_dag(
+        self,
+        dag_id: str,
+        run_id: str | None,
+        logical_date: Moment | None,
+        conf: dict[str, Any],
+        by_operator: bool,
+        reset: bool,
+        note: str | None,
+    ) -> dict[str, Any]:
+        """Gives the run, or `problem`."""
+        self.has_effects = True
+        if not (dag := Dag.objects.filter(dag_id=dag_id).first()):
+            return {"problem": "missing"}
+        kind = (
+            RunType.OPERATOR_TRIGGERED
+            if by_operator and current_version(dag).deployment.dialect == 3
+            else RunType.MANUAL
+        )
+        try:
+            run = run_trigger(dag=dag, run_id=run_id, logical_date=logical_date, conf=conf, note=note, run_type=kind)
+        except ConflictError:
+            same = dag.runs.filter(Q(run_id=run_id) | Q(logical_date=logical_date, logical_date__isnull=False))
+            if not (reset and (found := same.first())):
+                return {"problem": "exists"}
+            instances_clear(dag=dag, runs=dag.runs.filter(pk=found.pk), selection=Selection())
+            run = found
+        return describe_run(run, dag_id)
+
+    @question
+    def task_ids(self, dag_id: str, group: str | None) -> list[str]:
+        dag = Dag.objects.filter(dag_id=dag_id).first()
+        tasks = current_version(dag).spec.tasks if dag else ()
+        return [task.task_id for task in tasks if group is None or group in task.groups]
+
+    @question
+    def asset_events(self, key: str) -> list[dict[str, Any]]:
+        self.has_effects = True
+        return [describe_event(event) for event in events_of(key)]
+
 
 class TaskQuestions(ProjectQuestions):
     def __init__(self, claim: Claim) -> None:
@@ -154,9 +214,5 @@ class TaskQuestions(ProjectQuestions):
         return last.map_index + 1 if last else 0
 
     @question
-    def previous_run(self, state: str | None) -> dict[str, Any] | None:
-        if not self.claim.logical_date:
-            return None
-        runs = DagRun.objects.filter(dag=self.claim.version.dag_pk, logical_date__lt=self.claim.logical_date)
-        run = (runs.filter(state=state) if state else runs).order_by("logical_date").last()
-        return describe_run(run, self.claim.version.spec.dag_id) if run else None
+    def triggering_events(self) -> list[dict[str, Any]]:
+        return [describe_event(event) for event in events_behind(self.claim.run_pk)]

@@ -11,14 +11,15 @@ from dataclasses import dataclass, field
 
 from django.conf import settings
 
+from apps.dags.selectors import Version
 from apps.deployments import trees
 from apps.deployments.models import Deployment
 from dagyard.embedded import toolchain
 from dagyard_core import wire
 from dagyard_sandbox import sandbox
-from dagyard_sandbox.errors import SandboxError
+from dagyard_sandbox.errors import ProcessError, SandboxError
 from dagyard_sandbox.sandbox import Sandbox, Workspace
-from dagyard_sandbox.session import ForkServer
+from dagyard_sandbox.session import ForkServer, Session
 
 IDLE_SECONDS = 70  # Enough that a DAG which runs every minute stays warm.
 IDLE_SANDBOXES = 32
@@ -62,6 +63,16 @@ def workspace(deployment: Deployment) -> Workspace:
 
 def carry(old: Deployment, new: Deployment) -> None:
     sandbox.carry(toolchain.locate(), workspace(old), workspace(new))
+
+
+def load(session: Session, server: Sandbox, version: Version, shape: str | None = None) -> wire.Loaded:
+    """Give the session a new process that has imported the DAG."""
+    session.fork(server)
+    try:
+        which = {"file": version.file, "dag_id": version.spec.dag_id, "shape": shape}
+        return session.order("load", wire.Loaded, settings.IMPORT_TIMEOUT, **which)
+    except ProcessError as error:
+        raise ProcessError(f"{error} while importing {version.file}") from None
 
 
 def _start(deployment: Deployment) -> Sandbox:

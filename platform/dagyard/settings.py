@@ -42,6 +42,7 @@ INSTALLED_APPS = [
     "apps.deployments",
     "apps.dags",
     "apps.runs",
+    "apps.assets",
     "apps.vault",
 ]
 MIDDLEWARE = [

@@ -25,6 +25,7 @@ _STATES = {
     "building": ("blue", "▶"),
     "skipped": ("pink", "↷"),
     "up_for_retry": ("yellow", "↻"),
+    "deferred": ("purple", "↻"),
     "up_for_reschedule": ("cyan", "↻"),
 }
 

@@ -18,6 +18,7 @@ class Seat(NamedTuple):
     run: int
     pool: str
     pool_slots: int
+    task_id: str = ""
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,9 @@ class Limits:
     active_tasks: int
     active_tasks_per_run: bool  # Airflow 3 counts max_active_tasks in each run, Airflow 2 over the DAG.
     pool: int | None  # None if there is no such pool, -1 if it has no limit.
+    task_in_dag: int | None = None
+    task_in_run: int | None = None
+    unfinished_past: str | None = None  # The earlier run that it depends on, while that holds it back.
 
 
 class Candidate(NamedTuple):
@@ -42,6 +46,8 @@ class Usage:
         self.dags: Counter[int] = Counter()
         self.runs: Counter[int] = Counter()
         self.pools: Counter[tuple[int, str]] = Counter()
+        self.tasks_in_dags: Counter[tuple[int, str]] = Counter()
+        self.tasks_in_runs: Counter[tuple[int, str]] = Counter()
         for seat in running:
             self.take(seat)
 
@@ -51,11 +57,19 @@ class Usage:
         self.dags[seat.dag] += 1
         self.runs[seat.run] += 1
         self.pools[seat.project, seat.pool] += seat.pool_slots
+        self.tasks_in_dags[seat.dag, seat.task_id] += 1
+        self.tasks_in_runs[seat.run, seat.task_id] += 1
 
 
 def obstacle(candidate: Candidate, usage: Usage) -> str | None:
     """Why a ready task may not start, in the words that its page shows; None if it may."""
     seat, limits = candidate.seat, candidate.limits
+    if limits.unfinished_past:
+        return f"It depends on the past, and its part of the run {limits.unfinished_past} has not succeeded."
+    if limits.task_in_dag is not None and usage.tasks_in_dags[seat.dag, seat.task_id] >= limits.task_in_dag:
+        return f"The task is at its max_active_tis_per_dag of {limits.task_in_dag}."
+    if limits.task_in_run is not None and usage.tasks_in_runs[seat.run, seat.task_id] >= limits.task_in_run:
+        return f"The task is at its max_active_tis_per_dagrun of {limits.task_in_run}."
     if limits.pool is None:
         return f"Its pool “{seat.pool}” does not exist."
     if 0 <= limits.pool < (used := usage.pools[seat.project, seat.pool]) + seat.pool_slots:

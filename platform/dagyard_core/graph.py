@@ -61,7 +61,44 @@ class Graph:
     @cached_property
     def leaves(self) -> list[str]:
         """The tasks whose states decide the run's."""
-        return [task_id for task_id, children in self.children.items() if not children]
+        counted = {task_id for task_id, task in self.tasks.items() if task.counts_for_run}
+        leaves = [task_id for task_id in counted if counted.isdisjoint(self.children[task_id])]
+        return leaves or [task_id for task_id, children in self.children.items() if not children]
+
+    def _with_role(self, role: str, task_ids: Iterable[str]) -> list[str]:
+        return [task_id for task_id in task_ids if self.tasks[task_id].role == role]
+
+    def teardowns_of(self, setup: str) -> list[str]:
+        return self._with_role("teardown", self.children[setup])
+
+    @cached_property
+    def setups(self) -> dict[str, list[str]]:
+        """The setups that each task needs: it lies between one and its teardown, or after one that has none."""
+        needs: dict[str, list[str]] = {}
+        for setup in self._with_role("setup", self.tasks):
+            scope = reachable([setup], self.children)
+            if teardowns := self.teardowns_of(setup):
+                scope &= reachable(teardowns, self.parents)
+            for task_id in scope:
+                needs.setdefault(task_id, []).append(setup)
+        return needs
+
+    @cached_property
+    def awaited(self) -> dict[str, set[str]]:
+        """What a task waits for besides its parents: its setups, or for a teardown all the work since its setups."""
+        awaited = {task_id: set(setups) for task_id, setups in self.setups.items()}
+        for teardown in self._with_role("teardown", self.tasks):
+            since = reachable(self._with_role("setup", self.parents[teardown]), self.children)
+            awaited[teardown] = since & reachable([teardown], self.parents)
+        return {task_id: others.difference(self.parents[task_id]) for task_id, others in awaited.items()}
+
+    @cached_property
+    def awaiting(self) -> dict[str, list[str]]:
+        awaiting: dict[str, list[str]] = {}
+        for task_id, others in self.awaited.items():
+            for other in others:
+                awaiting.setdefault(other, []).append(task_id)
+        return awaiting
 
     @cached_property
     def priorities(self) -> dict[str, int]:

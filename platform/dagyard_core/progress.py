@@ -13,7 +13,7 @@ from dagyard_core import limits
 from dagyard_core.graph import Graph
 from dagyard_core.spec import Expansion, TaskSpec
 from dagyard_core.states import FAILURES, FINISHED, RunState, TaskState
-from dagyard_core.trigger_rules import BLOCK, RUN, SKIP, verdict
+from dagyard_core.trigger_rules import BLOCK, RUN, SKIP, TriggerRule, verdict
 
 UNMAPPED = -1
 
@@ -108,6 +108,7 @@ class Progress:
         final = state if state in FINISHED else None
         if not _add(self._tally[task_id], final, step):
             return
+        self._agenda += ((other, None) for other in self._graph.awaiting.get(task_id, ()))
         for child in self._graph.children[task_id]:
             if self._graph.aligned(task_id, child):
                 if child not in self._sized:
@@ -170,7 +171,19 @@ class Progress:
             state = states.get(index, states.get(UNMAPPED))
             if state != TaskState.REMOVED:
                 upstream.add(state if state in FINISHED else None)
-        return verdict(task.trigger_rule, upstream)
+        state = verdict(task.trigger_rule, upstream)
+        if task.task_id not in self._graph.awaited:
+            return state
+        awaited = self._among(self._graph.awaited[task.task_id])
+        if task.role != "teardown":
+            return state if (ready := verdict(TriggerRule.ALL_SUCCESS, awaited)) == RUN else ready
+        if state != RUN or None in awaited:
+            return None if state == RUN else state
+        setups = (parent for parent in self._graph.parents[task.task_id] if self._graph.tasks[parent].role == "setup")
+        return verdict(TriggerRule.ONE_SUCCESS, self._among(setups))
+
+    def _among(self, task_ids: Iterable[str]) -> set[TaskState | None]:
+        return {state for task_id in task_ids for state in self._tally[task_id]}
 
     def _expand(self, task: TaskSpec, expansion: Expansion) -> bool:
         """Give a mapped task its instances. False if their number is not known yet, or never will be."""

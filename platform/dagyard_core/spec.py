@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import hashlib
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Set
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, Literal
@@ -77,7 +77,15 @@ class TaskSpec:
     priority_weight: int = 1
     weight_rule: Literal["downstream", "upstream", "absolute"] = "downstream"
     expansion: Expansion | None = None
+    groups: tuple[str, ...] = ()  # The task groups around it, outermost first.
     mapped_group: str | None = None
+    role: Literal["work", "setup", "teardown"] = "work"
+    counts_for_run: bool = True  # False for a teardown whose failure leaves the run a success.
+    depends_on_past: bool = False
+    wait_for_downstream: bool = False
+    max_active_in_dag: int | None = None
+    max_active_in_run: int | None = None
+    calls_back: bool = False  # It has a callback for a failure or a retry.
 
     def __post_init__(self) -> None:
         check_id("task_id", self.task_id)
@@ -96,6 +104,44 @@ class TaskSpec:
             raise ValueError(f"pool_slots of task {self.task_id!r} must be at least 1.")
         if len(self.pool) > limits.ID_LENGTH:
             raise ValueError(f"The pool of task {self.task_id!r} has a name of over {limits.ID_LENGTH} characters.")
+
+    @property
+    def is_gated(self) -> bool:
+        """Whether it can be held back for reasons of its own, while others in its pool start."""
+        return self.depends_on_past or self.max_active_in_dag is not None or self.max_active_in_run is not None
+
+
+@dataclass(frozen=True)
+class AssetCondition:
+    """Which assets must have been updated. A key is `name:…`, `uri:…` or `alias:…`."""
+
+    kind: Literal["key", "all", "any"]
+    key: str = ""
+    parts: tuple[AssetCondition, ...] = ()
+
+    def __post_init__(self) -> None:
+        check_asset_name(self.key.partition(":")[2] or "-")
+
+    def all_keys(self) -> set[str]:
+        return {self.key} if self.kind == "key" else {key for part in self.parts for key in part.all_keys()}
+
+    def is_met(self, updated: Set[str]) -> bool:
+        if self.kind == "key":
+            return self.key in updated
+        return (all if self.kind == "all" else any)(part.is_met(updated) for part in self.parts)
+
+
+def check_asset_name(name: str) -> None:
+    if not name.strip() or len(name.encode()) > limits.ASSET_NAME_BYTES or "\0" in name:
+        raise ValueError(f"An asset's name or URI must have 1 to {limits.ASSET_NAME_BYTES} bytes: {name[:60]!r}")
+
+
+@dataclass(frozen=True)
+class ParamSpec:
+    default: Any = None
+    is_required: bool = False
+    description: str | None = None
+    schema: dict[str, Any] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -140,7 +186,14 @@ class DagSpec:
     description: str | None = None
     tags: tuple[str, ...] = ()
     owners: tuple[str, ...] = ()
-    params: dict[str, Any] = field(default_factory=dict)
+    params: dict[str, ParamSpec] = field(default_factory=dict)
+    timeout: float | None = None
+    fail_fast: bool = False
+    pause_after_failures: int = 0
+    calls_back_on: tuple[Literal["success", "failed"], ...] = ()
+    assets: AssetCondition | None = None
+    named_assets: tuple[tuple[str, str], ...] = ()  # The name and URI of each that it waits for, reads or updates.
+    batches_events: bool = True  # One run takes every waiting asset event, instead of one each.
     warnings: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
@@ -148,6 +201,9 @@ class DagSpec:
         check_aware(self.earliest, self.latest)
         owner = f"DAG {self.dag_id!r}"
         _check_numbers(owner, max_active_runs=self.max_active_runs, max_active_tasks=self.max_active_tasks)
+        _check_numbers(owner, dagrun_timeout=self.timeout, max_consecutive_failed_dag_runs=self.pause_after_failures)
+        for name in (name for pair in self.named_assets for name in pair):
+            check_asset_name(name)
         if len(self.tasks) > limits.TASKS_IN_A_DAG:
             raise ValueError(f"{owner} has {len(self.tasks):,} tasks; the limit is {limits.TASKS_IN_A_DAG:,}.")
 

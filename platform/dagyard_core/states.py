@@ -39,6 +39,10 @@ class RunState(Text):
 class RunType(Text):
     SCHEDULED = "scheduled"
     MANUAL = "manual"
+    OPERATOR_TRIGGERED = "operator_triggered"
+    DATASET_TRIGGERED = "dataset_triggered"
+    ASSET_TRIGGERED = "asset_triggered"
+    BACKFILL_JOB = "backfill"
 
 
 FAILURES = frozenset({TaskState.FAILED, TaskState.UPSTREAM_FAILED})

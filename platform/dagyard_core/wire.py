@@ -20,7 +20,7 @@ from datetime import datetime
 from typing import Any, Literal
 
 from dagyard_core import limits
-from dagyard_core.spec import DagSpec, check_aware
+from dagyard_core.spec import DagSpec, check_asset_name, check_aware
 from dagyard_core.timetables import Interval, Slot
 
 HOME = "/opt/airflow"
@@ -32,6 +32,7 @@ TERMINATE = 0.0  # As a deadline: SIGTERM now, and SIGKILL after the grace.
 NEVER = math.inf
 DISOWN = -1.0  # As a deadline: the process outlives its lifeline.
 GRACE_SECONDS = 5
+LONGEST_WAIT = 10**11  # Seconds. It keeps a due time within the calendar.
 
 
 def _plain(value: Any) -> Any:
@@ -99,18 +100,47 @@ class Planned:
 
 
 @dataclass(frozen=True)
+class Deferral:
+    """What a deferred task waits for, and how it goes on. Values are encoded as XComs are."""
+
+    method: str
+    kwargs: str
+    trigger: tuple[str, str] | None = None  # A class and its arguments. None if the task only waits for a time.
+    event: str | None = None  # A task that is due again with neither an event nor an error has timed out.
+    error: str = ""
+
+
+@dataclass(frozen=True)
+class AssetUpdate:
+    name: str
+    uri: str
+    extra: dict[str, Any] = dataclasses.field(default_factory=dict)
+    aliases: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        for name in (self.name, self.uri, *self.aliases):
+            check_asset_name(name)
+
+
+@dataclass(frozen=True)
 class Outcome:
     """How a try ended."""
 
-    state: Literal["success", "failed", "skipped", "up_for_reschedule", "removed"]
+    state: Literal["success", "failed", "skipped", "up_for_reschedule", "deferred", "removed"]
     error: str = ""
     final: bool = False  # A failure that is not to be retried.
     value: str | None = None  # The return value, as an XCom.
     length: int | None = None
     skips: list[str] | None = None
-    wait_seconds: float = 0
+    wait_seconds: float | None = None
+    deferral: Deferral | None = None
+    updates: tuple[AssetUpdate, ...] = ()
     callbacks_follow: bool = False
 
     def __post_init__(self) -> None:
-        if not (abs(self.length or 0) <= limits.INTEGER and 0 <= self.wait_seconds <= limits.INTEGER):
+        if not (abs(self.length or 0) <= limits.INTEGER and 0 <= (self.wait_seconds or 0) <= LONGEST_WAIT):
             raise ValueError("A number is out of range.")
+        if (self.state == "deferred") != (self.deferral is not None):
+            raise ValueError("A deferral goes with the state deferred, and with no other.")
+        if len(self.updates) > limits.EVENTS_OF_A_TRY:
+            raise ValueError(f"A task can update at most {limits.EVENTS_OF_A_TRY:,} assets at once.")

@@ -7,6 +7,6 @@ other eras.
 from airflow import aliases, settings
 
 __version__ = "2.11.2" if settings.DIALECT == 2 else "3.1.0"
-__getattr__ = aliases.exports(__name__, ["models.dag", "models.xcom_arg", "exceptions"])
+__getattr__ = aliases.exports(__name__, ["models.dag", "models.xcom_arg", "assets", "exceptions"])
 
 aliases.install()

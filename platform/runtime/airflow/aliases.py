@@ -12,30 +12,41 @@ from typing import Any
 
 # A module under `airflow.`, and the modules whose names it offers.
 ALIASES: dict[str, list[str]] = {
-    "contrib.sensors.file_sensor": ["sensors.filesystem"],
-    "hooks.base_hook": ["hooks.base"],
+    "api.common.experimental.trigger_dag": ["api.common.trigger_dag"],
     "contrib.hooks.fs_hook": ["hooks.filesystem"],
+    "contrib.sensors.bash_sensor": ["sensors.bash"],
+    "contrib.sensors.file_sensor": ["sensors.filesystem"],
+    "contrib.sensors.python_sensor": ["sensors.python"],
+    "contrib.sensors.weekday_sensor": ["sensors.temporal"],
+    "contrib.utils.weekday": ["utils.weekday"],
+    "datasets": ["assets"],
+    "datasets.metadata": ["assets"],
+    "hooks.base_hook": ["hooks.base"],
+    "models.abstractoperator": ["models.baseoperator"],
+    "models.taskmixin": ["models.dependencies"],
     "operators.bash_operator": ["operators.bash"],
     "operators.branch_operator": ["operators.branch"],
+    "operators.dagrun_operator": ["operators.trigger_dagrun"],
+    "operators.datetime": ["operators.calendar"],
     "operators.dummy": ["operators.empty"],
     "operators.dummy_operator": ["operators.empty"],
     "operators.email_operator": ["operators.email"],
+    "operators.latest_only": ["operators.calendar"],
+    "operators.latest_only_operator": ["operators.calendar"],
     "operators.python_operator": ["operators.python"],
-    "operators.sensors": ["sensors.base"],
-    "sensors.base_sensor_operator": ["sensors.base"],
-    "models.abstractoperator": ["models.baseoperator"],
-    "models.taskmixin": ["models.dependencies"],
-    "utils.edgemodifier": ["models.dependencies"],
-    "utils.helpers": ["models.dependencies"],
-    "timetables.events": ["timetables.builtin"],
-    "timetables.interval": ["timetables.builtin"],
-    "timetables.simple": ["timetables.builtin"],
-    "timetables.trigger": ["timetables.builtin"],
+    "operators.sensors": ["sensors.base", "sensors.external_task", "sensors.temporal"],
+    "operators.weekday": ["operators.calendar"],
+    "providers.common.compat.sdk": ["sdk", "exceptions", "configuration"],
+    "providers.common.compat.sdk.timezone": ["utils.timezone"],
     "providers.standard.utils.skipmixin": ["models.skipmixin"],
+    "providers.standard.utils.weekday": ["utils.weekday"],
     "sdk.bases.decorator": ["decorators.base"],
     "sdk.bases.hook": ["hooks.base"],
+    "sdk.bases.notifier": ["notifications.basenotifier"],
     "sdk.bases.operator": ["models.baseoperator"],
     "sdk.bases.sensor": ["sensors.base"],
+    "sdk.definitions.asset": ["assets"],
+    "sdk.definitions.asset.metadata": ["assets"],
     "sdk.definitions.connection": ["models.connection"],
     "sdk.definitions.context": ["utils.context"],
     "sdk.definitions.dag": ["models.dag"],
@@ -46,7 +57,26 @@ ALIASES: dict[str, list[str]] = {
     "sdk.definitions.xcom_arg": ["models.xcom_arg"],
     "sdk.exceptions": ["exceptions"],
     "sdk.execution_time.macros": ["macros"],
+    "sdk.execution_time.task_runner": ["models.taskinstance"],
     "sdk.timezone": ["utils.timezone"],
+    "sensors.base_sensor_operator": ["sensors.base"],
+    "sensors.date_time": ["sensors.temporal"],
+    "sensors.date_time_sensor": ["sensors.temporal"],
+    "sensors.external_task_sensor": ["sensors.external_task"],
+    "sensors.time": ["sensors.temporal"],
+    "sensors.time_delta": ["sensors.temporal"],
+    "sensors.time_delta_sensor": ["sensors.temporal"],
+    "sensors.time_sensor": ["sensors.temporal"],
+    "sensors.weekday": ["sensors.temporal"],
+    "timetables.assets": ["timetables.builtin"],
+    "timetables.datasets": ["timetables.builtin"],
+    "timetables.events": ["timetables.builtin"],
+    "timetables.interval": ["timetables.builtin"],
+    "timetables.simple": ["timetables.builtin"],
+    "timetables.trigger": ["timetables.builtin"],
+    "utils.db": ["utils.session"],
+    "utils.edgemodifier": ["models.dependencies"],
+    "utils.helpers": ["models.dependencies"],
 }
 # Airflow 3 moved these packages into its standard provider.
 _STANDARD = "providers.standard."
@@ -58,7 +88,12 @@ def exports(module: str, sources: Sequence[str]) -> Callable[[str], Any]:
     """A module's `__getattr__` that finds its submodules and the names in `sources`, importing them only when asked."""
 
     def find(name: str) -> Any:
-        if name.islower() and not name.startswith("_") and importlib.util.find_spec(f"{module}.{name}"):
+        if (
+            name.islower()
+            and "__path__" in vars(sys.modules[module])
+            and not name.startswith("_")
+            and importlib.util.find_spec(f"{module}.{name}")
+        ):
             return importlib.import_module(f"{module}.{name}")
         for source in sources if not name.startswith("_") else ():
             found = getattr(importlib.import_module(f"airflow.{source}"), name, sys)
@@ -95,6 +130,7 @@ class _Finder:
         sources = [importlib.import_module(f"airflow.{source}") for source in module.__spec__.loader_state]
         for source in reversed(sources):
             vars(module).update({name: each for name, each in vars(source).items() if not name.startswith("__")})
+        vars(module)["__getattr__"] = exports(module.__name__, module.__spec__.loader_state)
 
 
 def install() -> None:

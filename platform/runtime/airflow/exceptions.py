@@ -1,6 +1,7 @@
 from __future__ import annotations
 
-from datetime import datetime
+from datetime import datetime, timedelta
+from typing import Any
 
 
 class AirflowException(Exception):
@@ -33,6 +34,34 @@ class AirflowTaskTimeout(BaseException):
 
 
 class AirflowTaskTerminated(BaseException):
+    pass
+
+
+class TaskDeferred(BaseException):
+    """Ends the process, and calls `method_name` in a new one once the trigger has fired."""
+
+    def __init__(
+        self,
+        *,
+        trigger: Any,
+        method_name: str,
+        kwargs: dict[str, Any] | None = None,
+        timeout: timedelta | float | None = None,
+    ) -> None:
+        super().__init__()
+        self.trigger, self.method_name, self.kwargs = trigger, method_name, kwargs
+        self.timeout = timedelta(seconds=timeout) if isinstance(timeout, int | float) else timeout
+
+
+class TaskDeferralError(AirflowException):
+    pass
+
+
+class TaskDeferralTimeout(TaskDeferralError):
+    pass
+
+
+class DagRunAlreadyExists(AirflowException):
     pass
 
 

@@ -5,24 +5,21 @@ from __future__ import annotations
 import json
 from collections.abc import Iterator
 from datetime import datetime, timedelta, timezone
+from typing import Any
 
 from airflow import settings
+from airflow.assets import Asset, BaseAsset
+from airflow.exceptions import ParamValidationError
 from airflow.models.baseoperator import BaseOperator
 from airflow.models.dag import DAG
 from airflow.timetables.builtin import schedule_spec
 from dagyard_core.graph import Graph
-from dagyard_core.spec import DagSpec, TaskSpec, shape
+from dagyard_core.spec import DagSpec, ParamSpec, TaskSpec, shape
 from dagyard_core.trigger_rules import TriggerRule
 from dagyard_runner.loader import printable
 
-_NOT_OBEYED_BY_TASKS = (
-    "depends_on_past", "wait_for_downstream", "max_active_tis_per_dag", "max_active_tis_per_dagrun", "sla", "email",
-    "outlets",
-)  # fmt: skip
-_NOT_OBEYED_BY_DAGS = (
-    "dagrun_timeout", "fail_fast", "on_success_callback", "on_failure_callback", "sla_miss_callback", "deadline",
-    "max_consecutive_failed_dag_runs",
-)  # fmt: skip
+_NOT_OBEYED_BY_TASKS = ("sla", "email")
+_NOT_OBEYED_BY_DAGS = ("sla_miss_callback", "deadline")
 
 
 def _seconds(delta: timedelta | None) -> float | None:
@@ -59,7 +56,15 @@ def _task(task: BaseOperator) -> TaskSpec:
         priority_weight=int(task.priority_weight),
         weight_rule=task.weight_rule.value,
         expansion=task.expansion,
+        groups=task.task_group.path if task.task_group else (),
         mapped_group=group.group_id if group else None,
+        role="teardown" if task.is_teardown else "setup" if task.is_setup else "work",
+        counts_for_run=not task.is_teardown or bool(task.on_failure_fail_dagrun),
+        depends_on_past=bool(task.depends_on_past),
+        wait_for_downstream=bool(task.wait_for_downstream),
+        max_active_in_dag=task.max_active_tis_per_dag,
+        max_active_in_run=task.max_active_tis_per_dagrun,
+        calls_back=bool(task.on_failure_callback or task.on_retry_callback),
     )
 
 
@@ -68,6 +73,31 @@ def _warnings(dag: DAG) -> Iterator[str]:
     used += [name for name in _NOT_OBEYED_BY_TASKS if any(getattr(task, name) for task in dag.tasks)]
     if used:
         yield f"Dagyard accepts but does not yet act on: {', '.join(used)}."
+
+
+def _param(dag: DAG, name: str, *, scheduled: bool) -> ParamSpec:
+    param = dag.params.get_param(name)
+    try:
+        param.resolve()
+        required = False
+    except ParamValidationError as error:
+        if scheduled or param.has_value:
+            raise ParamValidationError(f"The param {name!r} of DAG {dag.dag_id!r} is not valid: {error}.") from None
+        required = True
+    plain = json.loads(json.dumps([dag.params[name], param.schema], default=str, skipkeys=True), parse_constant=str)
+    return ParamSpec(plain[0], required, _text(param.description), plain[1])
+
+
+def _named_assets(dag: DAG, awaited: BaseAsset | None) -> Iterator[Asset]:
+    yield from awaited.assets() if awaited else ()
+    yield from (each for task in dag.tasks for each in (*task.inlets, *task.outlets) if isinstance(each, Asset))
+
+
+def _batches(timetable: Any) -> bool:
+    """Airflow 3 gives each event a run of its own, unless the DAG asks otherwise or needs several at once."""
+    condition = timetable.asset_condition.condition
+    needs_several = not all(condition.is_met({key}) for key in condition.all_keys())
+    return settings.DIALECT == 2 or needs_several or bool(timetable.batch_asset_events)
 
 
 def shape_of(dag: DAG) -> str:
@@ -81,6 +111,7 @@ def describe(dag: DAG, *, read_clock: bool = False) -> DagSpec:
     schedule = schedule_spec(dag.timetable)
     if dag.catchup and window.earliest is None and schedule.kind != "never" and settings.DIALECT == 3:
         raise ValueError(f"DAG {dag.dag_id!r} has catchup=True, so it needs a start_date.")
+    assets: BaseAsset | None = getattr(dag.timetable, "asset_condition", None)
     spec = DagSpec(
         dag_id=dag.dag_id,
         tasks=tuple(_task(task) for task in dag.tasks),
@@ -96,7 +127,14 @@ def describe(dag: DAG, *, read_clock: bool = False) -> DagSpec:
         description=_text(dag.description),
         tags=tuple(sorted(printable(str(tag)) for tag in dag.tags)),
         owners=tuple(sorted({printable(str(task.owner)) for task in dag.tasks})),
-        params=json.loads(json.dumps(dag.params.dump(), default=str, skipkeys=True), parse_constant=str),
+        params={name: _param(dag, name, scheduled=bool(schedule.kind != "never" or assets)) for name in dag.params},
+        timeout=_seconds(dag.dagrun_timeout),
+        fail_fast=bool(dag.fail_fast),
+        pause_after_failures=int(dag.max_consecutive_failed_dag_runs),
+        calls_back_on=(*(["success"] * bool(dag.on_success_callback)), *(["failed"] * bool(dag.on_failure_callback))),  # type: ignore[arg-type]
+        assets=assets.condition if assets else None,
+        named_assets=tuple(sorted({(each.name, each.uri) for each in _named_assets(dag, assets)})),
+        batches_events=bool(assets) and _batches(dag.timetable),
         warnings=tuple(_warnings(dag)),
     )
     Graph(spec)

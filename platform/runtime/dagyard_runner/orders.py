@@ -19,7 +19,7 @@ from airflow.timetables.builtin import AsRule
 from dagyard_core import timetables, wire
 from dagyard_runner import fork_server, host, loader, watch
 from dagyard_runner.describe import describe, shape_of
-from dagyard_runner.task import run_task
+from dagyard_runner.task import run_callbacks, run_task
 
 # Airflow parses a file this often, so that is how old a start_date that follows the clock can be.
 _CLOCK_SLACK = timedelta(seconds=30)
@@ -70,6 +70,14 @@ def _obey(channel: socket.socket) -> None:
                 return host.done(_plan(dag, **body))
             case "run" if dag:
                 return run_task(dag, body)
+            case "call_back" if dag:
+                run_callbacks(dag, **body)
+                return host.done(None)
+            case "run_triggers":
+                from dagyard_runner.triggers import run_triggers  # asyncio would make every other fork larger.
+
+                run_triggers()
+                return host.done(None)
 
 
 def _become_fork_server() -> None:

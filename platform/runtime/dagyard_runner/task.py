@@ -8,6 +8,7 @@ import signal
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
+from datetime import timedelta
 from typing import Any
 
 from airflow import settings
@@ -19,6 +20,7 @@ from airflow.exceptions import (
     AirflowSkipException,
     AirflowTaskTerminated,
     AirflowTaskTimeout,
+    TaskDeferred,
 )
 from airflow.models.baseoperator import BaseOperator
 from airflow.models.dag import DAG
@@ -30,7 +32,7 @@ from airflow.utils.context import Context, build_context, context_variables, set
 from dagyard_core import wire
 from dagyard_core.retries import state_after_failure
 from dagyard_core.states import TaskState
-from dagyard_runner import host, loader
+from dagyard_runner import deferral, host, loader
 
 # A larger result is sent ahead, so that it does not hold up the transaction that records many results at once.
 _SMALL_RESULT = 32_000
@@ -42,11 +44,8 @@ def run_task(dag: DAG, job: dict[str, Any]) -> None:
     if job["task_id"] not in dag.task_dict:
         print(f"The DAG no longer has the task {job['task_id']!r}.")
         return host.done(wire.Outcome("removed"))
-    ti = TaskInstance(dag.task_dict[job["task_id"]], DagRun(dag=dag, **job.pop("run")), job)
-    context = build_context(ti)
-    set_current_context(context)
-    os.environ.update(context_variables(context))
-    outcome = _attempt(ti, context)
+    ti, context = _enter(dag.task_dict[job["task_id"]], job)
+    outcome = _attempt(ti, context, job.get("deferral") and wire.Deferral(**job["deferral"]))
     ti.end_date = timezone.utcnow()
     ti.state = TaskState(outcome.state)
     if outcome.state == "failed" and not outcome.final:
@@ -60,9 +59,34 @@ def run_task(dag: DAG, job: dict[str, Any]) -> None:
     return None
 
 
-def _attempt(ti: TaskInstance, context: Context) -> wire.Outcome:
+def run_callbacks(dag: DAG, job: dict[str, Any], state: str, reason: str, of_dag: bool) -> None:
+    """For a run that has ended, or for a task whose own process could not call them."""
+    if task := dag.task_dict.get(job["task_id"]):
+        _, context = _enter(task, job | ({} if of_dag else {"state": state}))
+    else:
+        context = Context(dag=dag, dag_run=DagRun(dag=dag, **job["run"]), run_id=job["run"]["run_id"])
+    if of_dag:
+        context["reason"] = reason
+        call_back(as_list(dag.on_success_callback if state == "success" else dag.on_failure_callback), context)
+    elif task:
+        context["exception"] = AirflowException(reason)
+        call_back(_callbacks(task, TaskState(state)), context)
+
+
+def _enter(task: BaseOperator, job: dict[str, Any]) -> tuple[TaskInstance, Context]:
+    ti = TaskInstance.from_row(job).attach(task)
+    context = build_context(ti)
+    set_current_context(context)
+    os.environ.update(context_variables(context))
+    return ti, context
+
+
+def _attempt(ti: TaskInstance, context: Context, resuming: wire.Deferral | None) -> wire.Outcome:
     try:
-        return _execute(ti, context)
+        try:
+            return _execute(ti, context, resuming)
+        except TaskDeferred as request:
+            return deferral.deferred(ti, request)
     except AirflowSkipException as skip:
         print(f"Skipped: {skip}")
         return wire.Outcome("skipped")
@@ -78,15 +102,18 @@ def _attempt(ti: TaskInstance, context: Context) -> wire.Outcome:
         return wire.Outcome("failed", error=loader.summary(error), final=final)
 
 
-def _execute(ti: TaskInstance, context: Context) -> wire.Outcome:
+def _execute(ti: TaskInstance, context: Context, resuming: wire.Deferral | None) -> wire.Outcome:
     context["params"].validate()
     task = ti.task = context["task"] = ti.task.prepare(context)
     task.pre_execute(context=context)
-    call_back(as_list(task.on_execute_callback), context)
-    with _interruptible(task):
-        result = task.execute(context=context)
+    call_back([] if resuming else as_list(task.on_execute_callback), context)
+    with _interruptible(task, deferral.time_left(ti) if resuming else task.execution_timeout):
+        result = deferral.resume(task, context, resuming) if resuming else task.execute(context=context)
     outcome = _success(ti, task, result)
     task.post_execute(context=context, result=result)
+    if task.outlets:
+        outcome = replace(outcome, updates=context["outlet_events"].updates())
+        wire.encode({"extras": outcome.updates})  # One that is not JSON fails the task here, with its traceback.
     return outcome
 
 
@@ -108,7 +135,7 @@ def _success(ti: TaskInstance, task: BaseOperator, result: Any) -> wire.Outcome:
 
 
 @contextmanager
-def _interruptible(task: BaseOperator) -> Iterator[None]:
+def _interruptible(task: BaseOperator, limit: timedelta | None) -> Iterator[None]:
     def time_out(*_: object) -> None:
         raise AirflowTaskTimeout(f"The task ran past its execution_timeout of {task.execution_timeout}.")
 
@@ -116,10 +143,10 @@ def _interruptible(task: BaseOperator) -> Iterator[None]:
         raise AirflowTaskTerminated("The task was stopped.")
 
     signal.signal(signal.SIGTERM, terminate)
-    if task.execution_timeout:
-        signal.signal(signal.SIGALRM, time_out)
-        signal.setitimer(signal.ITIMER_REAL, task.execution_timeout.total_seconds())
     try:
+        if limit:
+            signal.signal(signal.SIGALRM, time_out)
+            signal.setitimer(signal.ITIMER_REAL, max(limit.total_seconds(), 1e-6))
         yield
     except (AirflowTaskTimeout, AirflowTaskTerminated):
         task.on_kill()

@@ -3,17 +3,20 @@
 from __future__ import annotations
 
 import functools
+from collections.abc import Callable
 from typing import Any
 
-from airflow.decorators.base import DecoratedOperator, task_decorator_factory
+from airflow.decorators.base import DecoratedOperator, TaskDecorator, task_decorator_factory
 from airflow.decorators.task_group import task_group
-from airflow.exceptions import AirflowException
+from airflow.exceptions import AirflowException, AirflowSkipException
 from airflow.models.baseoperator import BaseOperator
 from airflow.models.dag import dag
+from airflow.operators import isolated
 from airflow.operators.bash import BashOperator
 from airflow.operators.python import BranchPythonOperator, CallsPython, PythonOperator, ShortCircuitOperator
+from airflow.sensors.python import PythonSensor
 
-__all__ = ["dag", "task", "task_group"]
+__all__ = ["dag", "setup", "task", "task_group", "teardown"]
 
 
 class _PythonDecoratedOperator(PythonOperator):
@@ -43,6 +46,26 @@ class _BashDecoratedOperator(CallsPython, BashOperator):
         return super().execute(context)
 
 
+class _SensorDecoratedOperator(PythonSensor):
+    custom_operator_name = "@task.sensor"
+
+
+def _skipping(when: bool) -> Any:
+    def condition_on(condition: Callable[[Any], bool], skip_message: str | None = None) -> Any:
+        def decorate(decorated: TaskDecorator) -> TaskDecorator:
+            def check(context: Any) -> None:
+                if earlier := decorated.kwargs.get("pre_execute"):
+                    earlier(context)
+                if bool(condition(context)) == when:
+                    raise AirflowSkipException(skip_message or f"Its condition is {when}.")
+
+            return decorated.override(pre_execute=check)
+
+        return decorate
+
+    return staticmethod(condition_on)
+
+
 def _decorator(operator: type[BaseOperator]) -> Any:
     return staticmethod(functools.partial(task_decorator_factory, decorated_operator_class=operator))
 
@@ -52,6 +75,31 @@ class _Task:
     branch = _decorator(_BranchPythonDecoratedOperator)
     short_circuit = _decorator(_ShortCircuitDecoratedOperator)
     bash = _decorator(_BashDecoratedOperator)
+    sensor = _decorator(_SensorDecoratedOperator)
+    virtualenv = _decorator(isolated.PythonVirtualenvOperator)
+    external_python = _decorator(isolated.ExternalPythonOperator)
+    branch_virtualenv = _decorator(isolated.BranchPythonVirtualenvOperator)
+    branch_external_python = _decorator(isolated.BranchExternalPythonOperator)
+    run_if, skip_if = _skipping(when=False), _skipping(when=True)
 
 
 task: Any = _Task()
+
+
+def _as_task(function: Any) -> TaskDecorator:
+    made: TaskDecorator = function.override() if isinstance(function, TaskDecorator) else task(function)
+    return made
+
+
+def setup(function: Any) -> TaskDecorator:
+    made = _as_task(function)
+    made.is_setup = True
+    return made
+
+
+def teardown(function: Any = None, *, on_failure_fail_dagrun: bool = False) -> Any:
+    if function is None:
+        return functools.partial(teardown, on_failure_fail_dagrun=on_failure_fail_dagrun)
+    made = _as_task(function)
+    made.is_teardown, made.on_failure_fail_dagrun = True, on_failure_fail_dagrun
+    return made

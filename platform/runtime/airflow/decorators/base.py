@@ -51,6 +51,8 @@ def _returns_mapping(function: Callable[..., Any]) -> bool:
 class TaskDecorator:
     """A decorated function. Calling it adds a task to the DAG, and gives that task's result."""
 
+    is_setup = is_teardown = on_failure_fail_dagrun = False
+
     def __init__(
         self, function: Callable[..., Any], operator_class: type[BaseOperator], kwargs: dict[str, Any]
     ) -> None:
@@ -65,10 +67,11 @@ class TaskDecorator:
     def __call__(self, *args: Any, **kwargs: Any) -> PlainXComArg:
         kwargs = self.kwargs.get("op_kwargs", {}) | kwargs
         self._check(args, kwargs)
-        return self.operator_class(**self._arguments() | {"op_args": args, "op_kwargs": kwargs}).output
+        return self._finished(self.operator_class(**self._arguments() | {"op_args": args, "op_kwargs": kwargs}))
 
     def override(self, **kwargs: Any) -> TaskDecorator:
         other = copy.copy(self)
+        other.on_failure_fail_dagrun = kwargs.pop("on_failure_fail_dagrun", self.on_failure_fail_dagrun)
         other.kwargs = self.kwargs | kwargs
         return other
 
@@ -85,7 +88,14 @@ class TaskDecorator:
         return self._map(ExpandInput(kwargs, whole_sets=True))
 
     def _map(self, mapped: ExpandInput) -> PlainXComArg:
-        return MappedOperator(self.operator_class, self._arguments(), mapped, "op_kwargs").output
+        return self._finished(MappedOperator(self.operator_class, self._arguments(), mapped, "op_kwargs"))
+
+    def _finished(self, task: BaseOperator) -> PlainXComArg:
+        if self.is_setup:
+            task.as_setup()
+        if self.is_teardown:
+            task.as_teardown(on_failure_fail_dagrun=self.on_failure_fail_dagrun)
+        return task.output
 
     def _arguments(self) -> dict[str, Any]:
         dag, group = placement(self.kwargs)

@@ -4,6 +4,6 @@ __getattr__ = aliases.exports(
     __name__,
     [
         "models.dag", "models.baseoperator", "models.variable", "models.connection", "models.param", "models.dagrun",
-        "models.taskinstance", "models.xcom", "models.skipmixin", "models.mappedoperator",
+        "models.taskinstance", "models.xcom", "models.skipmixin", "models.mappedoperator", "models.dagmodel",
     ],
 )  # fmt: skip

@@ -6,9 +6,9 @@ import functools
 import inspect
 from collections.abc import Callable, Collection, Iterable, Mapping
 from datetime import datetime, timedelta
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, NoReturn
 
-from airflow.exceptions import AirflowException
+from airflow.exceptions import AirflowException, TaskDeferred
 from airflow.models import scope
 from airflow.models.dependencies import DependencyMixin, chain, chain_linear, cross_downstream
 from airflow.models.param import ParamsDict
@@ -146,6 +146,7 @@ class BaseOperator(_Arguments, Templater, DependencyMixin, LoggingMixin):
     shallow_copy_attrs: Collection[str] = ()
     template_fields_renderers: ClassVar[dict[str, str]] = {}
     custom_operator_name: str | None = None
+    is_setup = is_teardown = on_failure_fail_dagrun = False
     task_group: TaskGroup | None = None
     task_id = ""
     _dag: DAG | None = None
@@ -177,6 +178,7 @@ class BaseOperator(_Arguments, Templater, DependencyMixin, LoggingMixin):
         for name, value in (self._defaults | kwargs).items():
             if name in ARGUMENTS and value is not None:
                 setattr(self, ARGUMENTS[name], _CONVERTERS[name](value) if name in _CONVERTERS else value)
+        self.depends_on_past = self.depends_on_past or self.wait_for_downstream
         for name in ("start_date", "end_date"):
             if moment := getattr(self, name):
                 setattr(self, name, timezone.convert_to_utc(timezone.coerce_datetime(moment, dag and dag.timezone)))
@@ -205,6 +207,14 @@ class BaseOperator(_Arguments, Templater, DependencyMixin, LoggingMixin):
 
     def on_kill(self) -> None:
         """Called when the task times out or is stopped, to end what it started elsewhere."""
+
+    def defer(self, *, trigger: Any, method_name: str, kwargs: Any = None, timeout: Any = None) -> NoReturn:
+        raise TaskDeferred(trigger=trigger, method_name=method_name, kwargs=kwargs, timeout=timeout)
+
+    def resume_execution(self, next_method: str, next_kwargs: dict[str, Any], context: Any) -> Any:
+        if next_method == "__fail__":
+            raise next_kwargs["error"]
+        return getattr(self, next_method)(context, **next_kwargs)
 
     def prepare(self, context: Any) -> BaseOperator:
         """The operator to execute, with its templates rendered."""

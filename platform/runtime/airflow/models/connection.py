@@ -5,6 +5,7 @@ import os
 from typing import Any
 
 from airflow.exceptions import AirflowException, AirflowNotFoundException
+from airflow.models.query import Table
 from dagyard_core import connections
 from dagyard_runner import host as channel
 
@@ -12,7 +13,7 @@ from dagyard_runner import host as channel
 _IMPLIED = {"fs_default": {"conn_type": "fs", "extra": '{"path": "/"}'}}
 
 
-class Connection:
+class Connection(Table, columns="conn_id"):
     def __init__(
         self,
         conn_id: str | None = None,
@@ -37,6 +38,10 @@ class Connection:
 
     def __repr__(self) -> str:
         return self.conn_id or ""
+
+    @classmethod
+    def from_row(cls, row: dict[str, Any]) -> Connection:
+        return cls(row["key"], description=row["description"], **row["value"])
 
     @classmethod
     def get(cls, conn_id: str) -> Connection:

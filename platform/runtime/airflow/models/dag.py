@@ -16,6 +16,7 @@ import jinja2
 from airflow import settings, templates
 from airflow.exceptions import AirflowException, DuplicateTaskIdFound, TaskNotFound
 from airflow.models import scope
+from airflow.models.dagrun import DagRun, last_run
 from airflow.models.param import DagParam, ParamsDict
 from airflow.timetables import builtin
 from airflow.timetables.base import DagRunInfo, DataInterval, TimeRestriction
@@ -210,6 +211,10 @@ class DAG(_Arguments, LoggingMixin):
         return [task for task in self.tasks if not task.downstream_task_ids]
 
     @property
+    def teardowns(self) -> list[BaseOperator]:
+        return [task for task in self.tasks if task.is_teardown]
+
+    @property
     def owner(self) -> str:
         return ", ".join(sorted({task.owner for task in self.tasks}))
 
@@ -227,6 +232,20 @@ class DAG(_Arguments, LoggingMixin):
         if default is not NOTSET:
             self.params[name] = default
         return DagParam(name)
+
+    def get_dagrun(
+        self, execution_date: Any = None, run_id: str | None = None, session: object = None
+    ) -> DagRun | None:
+        return next(iter(DagRun.find(self.dag_id, run_id, execution_date)), None)
+
+    def get_last_dagrun(self, session: object = None, include_externally_triggered: bool = False) -> DagRun | None:
+        return last_run(self.dag_id, include_externally_triggered)
+
+    def get_active_runs(self) -> list[Any]:
+        return [run.logical_date for run in DagRun.find(self.dag_id, state="running")]
+
+    def get_num_active_runs(self, **_: Any) -> int:
+        return len(self.get_active_runs())
 
     def get_template_env(self, *, force_sandboxed: bool = False) -> jinja2.Environment:
         return templates.environment(self, native=False if force_sandboxed else None)

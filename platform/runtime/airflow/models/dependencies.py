@@ -7,6 +7,7 @@ from itertools import pairwise
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from airflow.exceptions import AirflowException
+from dagyard_core.trigger_rules import TriggerRule
 
 if TYPE_CHECKING:
     from airflow.models.baseoperator import BaseOperator
@@ -34,6 +35,29 @@ class DependencyMixin:
 
     def set_upstream(self, task_or_task_list: Any, edge_modifier: EdgeModifier | None = None) -> None:
         _link(task_or_task_list, self, edge_modifier)
+
+    def as_setup(self: Self) -> Self:
+        for task in self.roots:
+            task.is_setup = True
+        return self
+
+    def as_teardown(self: Self, *, setups: Any = (), on_failure_fail_dagrun: bool | None = None) -> Self:
+        for task in self.roots:
+            task.is_teardown, task.trigger_rule = True, TriggerRule.ALL_DONE_SETUP_SUCCESS
+            if on_failure_fail_dagrun is not None:
+                task.on_failure_fail_dagrun = on_failure_fail_dagrun
+        _link([setup.as_setup() for setup in _nodes(setups)], self)
+        return self
+
+    def __enter__(self) -> Any:
+        from airflow.models.setup_scope import SetupScope
+
+        return SetupScope(self.roots)
+
+    def __exit__(self, *_: object) -> None:
+        from airflow.models.setup_scope import SetupScope
+
+        SetupScope.close()
 
     def __rshift__(self, other: T) -> T:
         self.set_downstream(other)

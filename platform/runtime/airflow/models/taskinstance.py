@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from urllib.parse import quote
 
 from airflow import settings
+from airflow.models.dagrun import DagRun
+from airflow.models.query import Query, Table
 from airflow.models.xcom import XCOM_RETURN_KEY, decode, encode
 from airflow.models.xcom_arg import PlainXComArg, items_of
 from airflow.utils.context import Context, get_current_context
@@ -20,7 +22,6 @@ from dagyard_runner import host
 
 if TYPE_CHECKING:
     from airflow.models.baseoperator import BaseOperator
-    from airflow.models.dagrun import DagRun
 
 
 class TaskInstanceKey(NamedTuple):
@@ -42,23 +43,69 @@ def length_of(value: Any) -> int:
     return len(value) if isinstance(value, Sized) and not isinstance(value, str | bytes) else -1
 
 
-class TaskInstance(LoggingMixin):
-    def __init__(self, task: BaseOperator, dag_run: DagRun, row: dict[str, Any]) -> None:
-        self.task, self.dag_run = task, dag_run
-        self.dag_id, self.task_id, self.run_id = dag_run.dag_id, task.task_id, dag_run.run_id
-        self.logical_date = self.execution_date = dag_run.logical_date
+_COLUMNS = (
+    "dag_id run_id task_id map_index state try_number operator pool logical_date execution_date start_date end_date"
+)
+
+
+class TaskInstance(LoggingMixin, Table, columns=_COLUMNS):
+    """The one that is running, one that a query found, or with `TaskInstance(task, date)` one that is looked up."""
+
+    task: BaseOperator
+
+    def __init__(
+        self, task: BaseOperator, execution_date: datetime | None = None, run_id: str | None = None, map_index: int = -1
+    ) -> None:
+        place = {"dag_id": task.dag_id, "task_id": task.task_id, "map_index": map_index}
+        found = Query(TaskInstance).among(logical_date=execution_date, run_id=run_id, **place).first()
+        vars(self).update(vars(found) if found else place | {"state": None, "run_id": run_id}, task=task)
+
+    @classmethod
+    def from_row(cls, row: dict[str, Any]) -> TaskInstance:
+        made = cls.__new__(cls)
+        made._fill(row)
+        return made
+
+    def _fill(self, row: dict[str, Any]) -> None:
+        self.dag_run = DagRun.from_row(row["run"])
+        self.dag_id, self.run_id = self.dag_run.dag_id, self.dag_run.run_id
+        self.logical_date = self.execution_date = self.dag_run.logical_date
+        self.task_id: str = row["task_id"]
         self.map_index: int = row["map_index"]
         self.try_number: int = row["try_number"]
         self.max_tries: int = row["max_tries"]
         self.reschedules: int = row["reschedules"]
-        self.state = TaskState.RUNNING
-        self.start_date = from_iso(row["start_date"])
-        self.first_start_date = from_iso(row["first_start_date"])
-        self.end_date: datetime | None = None
-        self.pool, self.queue, self.operator = task.pool, task.queue, task.task_type
+        self.state: TaskState | None = (state := row.get("state", "running")) and TaskState(state)
+        self.start_date, self.first_start_date = from_iso(row["started_at"]), from_iso(row["first_started_at"])
+        self.end_date: datetime | None = from_iso(row.get("ended_at"))
+        self.pool, self.operator = row.get("pool"), row.get("operator")
         self.skips: set[str] = set()
         self.result_length: int | None = None
         self._prefetched: dict[tuple[str, str], list[_Row]] = {}
+
+    def attach(self, task: BaseOperator) -> TaskInstance:
+        self.task, self.dag_run.dag = task, task.dag
+        self.pool, self.queue, self.operator = task.pool, task.queue, task.task_type
+        return self
+
+    def current_state(self, session: object = None) -> TaskState | None:
+        names = ("dag_id", "run_id", "task_id", "map_index")
+        found = Query(TaskInstance).filter_by(**{name: getattr(self, name) for name in names}).first()
+        return found.state if found else None
+
+    def refresh_from_db(self, session: object = None) -> None:
+        self.state = self.current_state()
+
+    def get_previous_dagrun(self, state: str | None = None, session: object = None) -> DagRun | None:
+        return self.dag_run.get_previous_dagrun(state)
+
+    def get_previous_ti(self, state: str | None = None, session: object = None) -> TaskInstance | None:
+        run = self.get_previous_dagrun(state)
+        return run.get_task_instance(self.task_id, map_index=self.map_index) if run else None
+
+    @property
+    def previous_ti(self) -> TaskInstance | None:
+        return self.get_previous_ti()
 
     def __repr__(self) -> str:
         index = f" map_index={self.map_index}" if self.map_index >= 0 else ""
@@ -107,6 +154,7 @@ class TaskInstance(LoggingMixin):
         default: Any = None,
         run_id: str | None = None,
     ) -> Any:
+        dag_id, run_id = dag_id or self.dag_id, run_id or self.run_id
         if task_ids is None and settings.DIALECT == 3:
             task_ids = self.task_id
         names = [task_ids] if isinstance(task_ids, str) else None if task_ids is None else list(task_ids)

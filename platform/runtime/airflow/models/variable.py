@@ -5,11 +5,18 @@ import os
 from typing import Any
 
 from airflow import settings
+from airflow.models.query import Table
 from airflow.utils.types import NOTSET
 from dagyard_runner import host
 
 
-class Variable:
+class Variable(Table, columns="key"):
+    @classmethod
+    def from_row(cls, row: dict[str, Any]) -> Variable:
+        made = cls()
+        vars(made).update(row, val=row["value"])
+        return made
+
     @classmethod
     def get(cls, key: str, default_var: Any = NOTSET, deserialize_json: bool = False, *, default: Any = NOTSET) -> Any:
         value = os.environ.get(f"AIRFLOW_VAR_{key.upper()}")

@@ -19,10 +19,63 @@ from uuid import UUID
 import pendulum
 
 from airflow import settings
+from airflow.models.dagrun import DagRun
+from airflow.models.query import Column, Query, Table
+from airflow.utils.timezone import from_iso
 from dagyard_core import limits
 
 XCOM_RETURN_KEY = "return_value"
 _CLASS, _DATA = "__classname__", "__data__"
+
+
+class XCom(Table, columns="dag_id run_id task_id map_index key timestamp logical_date execution_date"):
+    value: Any
+
+    @classmethod
+    def from_row(cls, row: dict[str, Any]) -> XCom:
+        made, date = cls(), from_iso(row["logical_date"])
+        vars(made).update(row, logical_date=date, execution_date=date, timestamp=from_iso(row["timestamp"]))
+        made.value = decode(row["value"])
+        return made
+
+    @classmethod
+    def get_many(
+        cls,
+        execution_date: datetime | None = None,
+        key: str | None = None,
+        task_ids: Any = None,
+        dag_ids: Any = None,
+        map_indexes: Any = None,
+        include_prior_dates: bool = False,
+        limit: int | None = None,
+        session: object = None,
+        *,
+        run_id: str | None = None,
+    ) -> Query:
+        date, query = Column(cls, "logical_date"), Query(cls)
+        query = query.among(key=key, task_id=task_ids, dag_id=dag_ids, map_index=map_indexes)
+        if include_prior_dates:
+            query = query.filter(date <= (execution_date or DagRun.find(dag_ids, run_id)[0].logical_date))
+        else:
+            query = query.among(logical_date=execution_date, run_id=run_id)
+        query = query.order_by(date.desc(), Column(cls, "timestamp").desc())
+        return query.limit(limit) if limit else query
+
+    @classmethod
+    def get_one(
+        cls,
+        execution_date: datetime | None = None,
+        key: str | None = None,
+        task_id: str | None = None,
+        dag_id: str | None = None,
+        map_index: int | None = None,
+        **options: Any,
+    ) -> Any:
+        found = cls.get_many(execution_date, key, task_id, dag_id, map_index, **options).first()
+        return found.value if found else None
+
+
+BaseXCom = XCom
 
 
 def encode(value: Any) -> str:
@@ -72,10 +125,12 @@ def _tagged(value: Any, top: bool = False) -> Any:
         return _tag(bytes, base64.b64encode(value).decode())
     if isinstance(value, PurePath):
         return _tag(kind, str(value))
+    if hasattr(kind, "serialize") and hasattr(kind, "deserialize"):
+        return _tag(kind, _tagged(value.serialize())) | {"__version__": getattr(kind, "__version__", 0)}
     if dataclasses.is_dataclass(kind):
         fields = {field.name: _tagged(getattr(value, field.name), top=True) for field in dataclasses.fields(kind)}
         return _tag(kind, fields)
-    raise TypeError(f"A {kind.__name__} cannot be an XCom. Pass plain data, a date, a set or a dataclass.")
+    raise TypeError(f"A {kind.__name__} cannot be an XCom. Pass plain data, a dataclass, or a class with serialize().")
 
 
 def _key(key: Any) -> Any:
@@ -85,7 +140,7 @@ def _key(key: Any) -> Any:
 def _untagged(item: dict[str, Any]) -> Any:
     if _CLASS not in item or _DATA not in item:
         return item
-    kind, data = _find_class(item[_CLASS]), item[_DATA]
+    kind, data = find_class(item[_CLASS]), item[_DATA]
     if kind is datetime:
         moment = datetime.fromisoformat(data["iso"])
         if moment.tzinfo is None:
@@ -97,6 +152,8 @@ def _untagged(item: dict[str, Any]) -> Any:
         return timedelta(microseconds=data)
     if kind is bytes:
         return base64.b64decode(data)
+    if "__version__" in item:
+        return kind.deserialize(data, item["__version__"])
     if dataclasses.is_dataclass(kind):
         made = object.__new__(kind)  # type: ignore[arg-type]
         for name, value in data.items():
@@ -105,7 +162,7 @@ def _untagged(item: dict[str, Any]) -> Any:
     return kind(data)
 
 
-def _find_class(name: str) -> Any:
+def find_class(name: str) -> Any:
     parts = name.split(".")
     for length in range(len(parts) - 1, 0, -1):
         module = ".".join(parts[:length])
@@ -113,4 +170,4 @@ def _find_class(name: str) -> Any:
             return functools.reduce(getattr, parts[length:], sys.modules.get(module) or importlib.import_module(module))
         except (ImportError, AttributeError):
             continue
-    raise ImportError(f"An XCom holds a {parts[-1]}, and this task cannot import that class ({name}).")
+    raise ImportError(f"The class {name} cannot be imported here.")

@@ -2,9 +2,10 @@ from __future__ import annotations
 
 import inspect
 import reprlib
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Generator, Mapping
 from typing import Any
 
+from airflow import aliases
 from airflow.exceptions import AirflowException
 from airflow.models.baseoperator import BaseOperator
 from airflow.models.skipmixin import SkipMixin
@@ -14,9 +15,20 @@ from airflow.utils.operator_helpers import determine_kwargs
 
 __all__ = ["BranchPythonOperator", "PythonOperator", "ShortCircuitOperator", "get_current_context"]
 
+__getattr__ = aliases.exports(__name__, ["operators.isolated"])
+
 _brief = reprlib.Repr()
 _brief.maxstring = _brief.maxother = 1000
 _brief.maxlist = _brief.maxdict = _brief.maxtuple = _brief.maxset = 20
+
+
+def _drain(generator: Generator[Any, Any, Any]) -> Any:
+    """A task that updates assets may yield their events' Metadata as it goes."""
+    while True:
+        try:
+            get_current_context()["outlet_events"].take(next(generator))
+        except StopIteration as stop:
+            return stop.value
 
 
 class CallsPython(BaseOperator):
@@ -49,6 +61,8 @@ class CallsPython(BaseOperator):
             import asyncio
 
             return asyncio.run(result)
+        if inspect.isgenerator(result) and self.outlets:
+            return _drain(result)
         return result
 
 
@@ -85,6 +99,7 @@ class ShortCircuitOperator(PythonOperator, SkipMixin):
     def execute(self, context: Any) -> Any:
         if not (condition := super().execute(context)):
             tasks = self.get_flat_relatives() if self.ignore_downstream_trigger_rules else self.downstream_list
+            tasks = [task for task in tasks if not task.is_teardown]
             self.log.info("The condition is false; skipping %s.", [task.task_id for task in tasks])
             self.skip(tasks=tasks)
         return condition

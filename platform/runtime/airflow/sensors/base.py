@@ -11,6 +11,7 @@ from airflow.exceptions import (
     AirflowSensorTimeout,
     AirflowSkipException,
     AirflowTaskTimeout,
+    TaskDeferralTimeout,
 )
 from airflow.models.baseoperator import BaseOperator
 from airflow.models.skipmixin import SkipMixin
@@ -82,6 +83,16 @@ class BaseSensorOperator(BaseOperator, SkipMixin):
                 raise AirflowRescheduleException(timezone.utcnow() + timedelta(seconds=wait))
             time.sleep(wait)
         return result.xcom_value if isinstance(result, PokeReturnValue) else None
+
+    def resume_execution(self, next_method: str, next_kwargs: dict[str, Any], context: Any) -> Any:
+        try:
+            return super().resume_execution(next_method, next_kwargs, context)
+        except AirflowException as error:
+            if self.soft_fail or self.never_fail:
+                raise AirflowSkipException(str(error)) from error
+            if isinstance(error, TaskDeferralTimeout):
+                raise AirflowSensorTimeout(str(error)) from error
+            raise
 
     def _poke_once(self, context: Any) -> bool | PokeReturnValue:
         try:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Iterable
+from dataclasses import replace
 from datetime import datetime, timedelta, tzinfo
 from typing import Any
 
@@ -12,6 +13,7 @@ from dateutil.relativedelta import relativedelta
 from pendulum import DateTime
 
 from airflow import settings
+from airflow.assets import BaseAsset, as_condition
 from airflow.exceptions import AirflowTimetableInvalid
 from airflow.timetables.base import DagRunInfo, DataInterval, TimeRestriction, Timetable
 from airflow.utils.timezone import coerce_datetime, convert_to_utc, utcnow
@@ -159,6 +161,31 @@ class EventsTimetable(_Described):
         self.spec = ScheduleSpec("events", summary, events=events, restrict_to_events=restrict_to_events)
 
 
+class AssetTriggeredTimetable(NullTimetable):
+    def __init__(self, assets: Any, *, batch_asset_events: bool | None = None) -> None:
+        self.asset_condition, self.batch_asset_events = as_condition(assets), batch_asset_events
+        self.spec = ScheduleSpec(summary="on assets")
+
+
+class AssetOrTimeSchedule(AssetTriggeredTimetable):
+    def __init__(self, *, timetable: Timetable, assets: Any = None, datasets: Any = None, **options: Any) -> None:
+        super().__init__(assets or datasets, **options)
+        self.timetable = timetable
+        self.spec = replace(schedule_spec(timetable), summary=f"{timetable.summary}, or on assets")
+
+    def validate(self) -> None:
+        self.timetable.validate()
+
+    def infer_manual_data_interval(self, **arguments: Any) -> DataInterval:
+        return self.timetable.infer_manual_data_interval(**arguments)
+
+    def next_dagrun_info(self, **arguments: Any) -> DagRunInfo | None:
+        return self.timetable.next_dagrun_info(**arguments)
+
+
+DatasetTriggeredTimetable, DatasetOrTimeSchedule = AssetTriggeredTimetable, AssetOrTimeSchedule
+
+
 def timetable_for(schedule: Any, timezone: Any) -> Timetable:
     """The timetable that a DAG's `schedule` stands for in the project's dialect."""
     made: Timetable
@@ -166,6 +193,8 @@ def timetable_for(schedule: Any, timezone: Any) -> Timetable:
         made = schedule
     elif schedule is None:
         made = NullTimetable()
+    elif isinstance(schedule, BaseAsset | list | tuple | set):
+        made = AssetTriggeredTimetable(schedule) if schedule else NullTimetable()
     elif schedule in ("@once", "@continuous"):
         made = OnceTimetable() if schedule == "@once" else ContinuousTimetable()
     elif isinstance(schedule, str):

@@ -8,6 +8,7 @@ from datetime import timedelta
 from typing import TYPE_CHECKING, Any
 
 from airflow import macros, settings
+from airflow.assets import AssetEvent, InletEvents, OutletEvents, TriggeringEvents
 from airflow.configuration import conf
 from airflow.exceptions import AirflowException, AirflowNotFoundException
 from airflow.models.connection import Connection
@@ -15,6 +16,8 @@ from airflow.models.param import ParamsDict
 from airflow.models.variable import Variable
 from airflow.templates import DATE_FORMATS
 from airflow.utils.types import NOTSET
+from dagyard_core.states import RunType
+from dagyard_runner import host
 
 if TYPE_CHECKING:
     from airflow.models.taskinstance import TaskInstance
@@ -123,11 +126,11 @@ def build_context(ti: TaskInstance) -> Context:
         conn=_CONN,
         dag=task.dag,
         dag_run=run,
-        inlet_events={},
+        inlet_events=InletEvents(task.inlets),
         inlets=task.inlets,
         macros=macros,
         map_index_template=task.map_index_template,
-        outlet_events={},
+        outlet_events=OutletEvents(task.outlets),
         outlets=task.outlets,
         params=params,
         run_id=run.run_id,
@@ -145,19 +148,24 @@ def build_context(ti: TaskInstance) -> Context:
             data_interval_end=run.data_interval_end,
         )
     if settings.DIALECT == 3:
-        context.update(task_reschedule_count=ti.reschedules, triggering_asset_events={})
+        context.update(task_reschedule_count=ti.reschedules, triggering_asset_events=_Lazy(_triggering_events, ti))
         return context
     context.update(
         conf=conf,
         expanded_ti_count=_Lazy(ti.map_length),
         test_mode=False,
-        triggering_dataset_events={},
+        triggering_dataset_events=_Lazy(_triggering_events, ti),
         prev_execution_date_success=_Lazy(of_last_success, "logical_date"),
         tables=_Lazy(params.get, "tables"),
         **dict.fromkeys(("END_DATE", "end_date", "latest_date"), _Lazy(context.get, "ds")),
     )
     _add_neighbouring_days(context, ti)
     return context
+
+
+def _triggering_events(ti: TaskInstance) -> TriggeringEvents:
+    by_assets = ti.dag_run.run_type in (RunType.ASSET_TRIGGERED, RunType.DATASET_TRIGGERED)
+    return TriggeringEvents([AssetEvent(row) for row in host.ask("triggering_events")] if by_assets else [])
 
 
 def _add_neighbouring_days(context: Context, ti: TaskInstance) -> None:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from airflow.exceptions import AirflowException, DuplicateTaskIdFound
 from airflow.models import scope
 from airflow.models.dependencies import DependencyMixin
+from airflow.models.setup_scope import work_leaves
 from dagyard_core.spec import check_id
 
 if TYPE_CHECKING:
@@ -109,6 +110,10 @@ class TaskGroup(DependencyMixin):
         """This group or one around it, if it is mapped."""
         return self if self.expand_input else self.parent_group.mapped_group if self.parent_group else None
 
+    @property
+    def path(self) -> tuple[str, ...]:
+        return (*self.parent_group.path, self.group_id) if self.parent_group and self.group_id else ()
+
     def child_id(self, label: str) -> str:
         return f"{self.group_id}.{label}" if self.prefix_group_id and self.group_id else label
 
@@ -131,9 +136,9 @@ class TaskGroup(DependencyMixin):
 
     @property
     def leaves(self) -> list[BaseOperator]:
-        if not (ids := {task.task_id for task in self}):  # An empty group passes its dependencies through.
+        if not (tasks := list(self)):  # An empty group passes its dependencies through.
             return [self.dag.task_dict[task_id] for task_id in self.upstream_task_ids]
-        return [task for task in self if ids.isdisjoint(task.downstream_task_ids)]
+        return work_leaves(tasks)
 
     def get_roots(self) -> Iterator[BaseOperator]:
         return iter(self.roots)

@@ -1,0 +1,46 @@
+"""`with setup >> teardown:`, which puts every task made in the block between the two."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from airflow.exceptions import AirflowException
+from airflow.models.dependencies import cross_downstream
+
+if TYPE_CHECKING:
+    from airflow.models.baseoperator import BaseOperator
+
+_open: list[SetupScope] = []
+
+
+class SetupScope:
+    def __init__(self, tasks: list[BaseOperator]) -> None:
+        if not all(task.is_setup or task.is_teardown for task in tasks):
+            raise AirflowException("Only a setup or a teardown task can open a `with` block.")
+        self._dag = tasks[0].dag
+        related = [*tasks, *(other for task in tasks for other in task.get_direct_relatives(upstream=task.is_teardown))]
+        self._setups = [task for task in related if task.is_setup]
+        self._teardowns = [task for task in related if task.is_teardown]
+        self._before = set(self._dag.task_dict)
+        _open.append(self)
+
+    def add_task(self, task: Any) -> None:
+        self._before.difference_update(each.task_id for each in task.roots)
+
+    @staticmethod
+    def close() -> None:
+        scope = _open.pop()
+        inside = scope._dag.task_dict.keys() - scope._before
+        tasks = [task for task in scope._dag.tasks if task.task_id in inside]
+        cross_downstream(scope._setups, [task for task in tasks if inside.isdisjoint(task.upstream_task_ids)])
+        cross_downstream(work_leaves(tasks), scope._teardowns)
+        cross_downstream(scope._setups, scope._teardowns)
+
+
+def work_leaves(tasks: list[BaseOperator]) -> list[BaseOperator]:
+    """The last tasks of a set. What follows the set does not wait for its teardowns."""
+    ids = {task.task_id for task in tasks}
+    if not any(task.is_teardown for task in tasks):
+        return [task for task in tasks if ids.isdisjoint(task.downstream_task_ids)]
+    work = {task.task_id for task in tasks if not task.is_teardown}
+    return [task for task in tasks if task.task_id in work and work.isdisjoint(task.downstream_task_ids)]

@@ -1,0 +1,45 @@
+"""A task's leaving its process to wait for a trigger, and its coming back."""
+
+from __future__ import annotations
+
+from datetime import timedelta
+from typing import Any
+
+from airflow.exceptions import TaskDeferralError, TaskDeferralTimeout, TaskDeferred
+from airflow.models.baseoperator import BaseOperator
+from airflow.models.taskinstance import TaskInstance
+from airflow.models.xcom import decode, encode
+from airflow.triggers.temporal import DateTimeTrigger
+from airflow.utils import timezone
+from dagyard_core import wire
+
+
+def time_left(ti: TaskInstance) -> timedelta | None:
+    """Of its execution_timeout, which counts the time that it was deferred."""
+    limit = ti.task.execution_timeout
+    return limit - (timezone.utcnow() - ti.start_date) if limit and ti.start_date else None
+
+
+def deferred(ti: TaskInstance, request: TaskDeferred) -> wire.Outcome:
+    waits = [limit.total_seconds() for limit in (request.timeout, time_left(ti)) if limit is not None]
+    trigger, event = None, None
+    if type(request.trigger).run is DateTimeTrigger.run:
+        moment = request.trigger.moment
+        waits.append((moment - timezone.utcnow()).total_seconds())
+        event = encode(moment) if min(waits) == waits[-1] else None
+    else:
+        class_name, arguments = request.trigger.serialize()
+        trigger = class_name, encode(arguments)
+    print(f"Deferred, to wait for a {type(request.trigger).__name__}.")
+    wait = max(0, min(*waits, wire.LONGEST_WAIT)) if waits else None
+    deferral = wire.Deferral(request.method_name, encode(request.kwargs or {}), trigger, event)
+    return wire.Outcome("deferred", wait_seconds=wait, deferral=deferral)
+
+
+def resume(task: BaseOperator, context: Any, deferral: wire.Deferral) -> Any:
+    if deferral.event is not None:
+        return task.resume_execution(
+            deferral.method, decode(deferral.kwargs) | {"event": decode(deferral.event)}, context
+        )
+    error = TaskDeferralError(deferral.error) if deferral.error else TaskDeferralTimeout("The trigger timed out.")
+    return task.resume_execution("__fail__", {"error": error}, context)
