@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from datetime import UTC, datetime
 from typing import Any, ClassVar, TypeVar
 
@@ -30,9 +30,11 @@ def parse(field: serializers.Field[Any, Any, Any, Any], name: str, text: str) ->
         raise serializers.ValidationError({name: error.detail}) from None
 
 
-def one_of(column: str) -> Filter:
+def one_of(column: str, choices: Iterable[str] = ()) -> Filter:
     def matching(name: str, values: list[str]) -> Q:
         wanted = {part for value in values for part in value.split(",")}
+        if (known := list(choices)) and (unknown := wanted.difference(known)):
+            raise InvalidError(f"{name} cannot be {', '.join(unknown)}. It is one of: {', '.join(known)}.")
         return Q(**{f"{column}__in": wanted}) | (Q(**{column: None}) if wanted & {"none", "no_status"} else Q())
 
     return matching

@@ -49,6 +49,9 @@ class Clearing(_Reach, RunClearing):
     end_date = serializers.DateTimeField(allow_null=True, default=None)
     only_failed = serializers.BooleanField(default=True)
     only_running = serializers.BooleanField(default=False)
+    # There are no sub-DAGs, so these change nothing.
+    include_subdags = serializers.BooleanField(default=False)
+    include_parentdag = serializers.BooleanField(default=False)
     # A cleared task in a run that stayed finished would never start, so runs are always reset.
     reset_dag_runs = serializers.BooleanField(default=True)
 
@@ -109,7 +112,8 @@ class InstanceList(InstanceView):
         "end_date": "ended_at",
     }
     filters = {
-        **{name: one_of(name) for name in ("state", "pool", "queue", "task_id", "operator")},
+        "state": one_of("state", [*TaskState, "none", "no_status"]),
+        **{name: one_of(name) for name in ("pool", "queue", "task_id", "operator")},
         **{name: compared(name, serializers.IntegerField) for name in ("map_index", "try_number")},
         **ranges(**_DATES),
     }

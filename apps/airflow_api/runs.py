@@ -63,8 +63,8 @@ class RunList(AirflowView):
         "run_after": "run_after",
     }
     filters = {
-        "state": one_of("state"),
-        "run_type": one_of("run_type"),
+        "state": one_of("state", RunState),
+        "run_type": one_of("run_type", RunType),
         "run_id_pattern": containing("run_id"),
         **ranges(**_DATES),
     }

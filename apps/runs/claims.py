@@ -86,12 +86,12 @@ def claim(slots: int) -> tuple[list[Claim], bool]:
 
 
 def _claim(row: Any) -> Claim:
-    run = SimpleNamespace(**row._asdict() | {"conf": json.loads(row.conf), "ended_at": None})
+    run = SimpleNamespace(**row._asdict() | {"conf": json.loads(row.conf), "ended_at": None, "pk": row.run_pk})
     instance = SimpleNamespace(**row._asdict() | {"pk": row.id, "started_at": row.try_started_at})
-    return claim_of(instance, run, version_get(row.version_id), run_pk=row.run_pk, vault_revision=row.vault_revision)
+    return claim_of(instance, run, version_get(row.version_id), vault_revision=row.vault_revision)
 
 
-def claim_of(instance: Any, run: Any, version: Version, *, run_pk: int, vault_revision: int = 0) -> Claim:
+def claim_of(instance: Any, run: Any, version: Version, *, vault_revision: int = 0) -> Claim:
     names = ("task_id", "map_index", "try_number", "max_tries")
     job = {name: getattr(instance, name) for name in (*names, "reschedules", "started_at", "first_started_at")}
     job["run"] = describe_run(run, version.spec.dag_id)
@@ -101,7 +101,7 @@ def claim_of(instance: Any, run: Any, version: Version, *, run_pk: int, vault_re
         pk=instance.pk,
         lease=instance.lease,
         version=version,
-        run_pk=run_pk,
+        run_pk=run.pk,
         **{name: job[name] for name in names},
         log_size=instance.log_size,
         run_edits=run.edits,
@@ -221,7 +221,8 @@ SELECT ti.id, ti.lease, ti.task_id, ti.map_index, ti.try_number, ti.max_tries, t
     ti.started_at AS try_started_at, ti.first_started_at, ti.deferral, place.*
 FROM claimed ti, LATERAL (
     SELECT run.id AS run_pk, run.version_id, run.edits, run.run_id, run.run_type, run.state, run.conf, run.logical_date,
-        run.data_interval_start, run.data_interval_end, run.run_after, run.started_at, project.vault_revision
+        run.data_interval_start, run.data_interval_end, run.run_after, run.queued_at, run.started_at,
+        project.vault_revision
     FROM runs_dagrun run JOIN projects_project project ON project.id = run.project_id WHERE run.id = ti.run_id LIMIT 1
 ) place
 """

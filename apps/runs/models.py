@@ -64,7 +64,7 @@ def describe_run(run: Any, dag_id: str) -> dict[str, Any]:
         "data_interval_end",
         "run_after",
     )
-    dates = {"start_date": run.started_at, "end_date": run.ended_at}
+    dates = {"id": run.pk, "queued_at": run.queued_at, "start_date": run.started_at, "end_date": run.ended_at}
     return {"dag_id": dag_id, **{name: getattr(run, name) for name in names}, **dates}
 
 

@@ -19,6 +19,7 @@ from apps.runs.logs import Log
 from apps.runs.models import TaskInstance
 from apps.runs.selectors import instance_get, run_get
 from apps.runs.services import run_trigger
+from dagyard.api import load_json
 from dagyard.errors import InvalidError
 from dagyard_core.states import FINISHED
 
@@ -33,13 +34,7 @@ def _number(request: HttpRequest, name: str, default: int) -> int:
 
 
 def _conf(text: str) -> dict[str, Any]:
-    def refuse(constant: str) -> None:
-        raise ValueError(f"{constant} is not a JSON value")
-
-    try:
-        conf = json.loads(text.strip() or "{}", parse_constant=refuse)
-    except (ValueError, RecursionError) as error:
-        raise InvalidError(f"The conf is not valid JSON: {error}.") from None
+    conf = load_json(text.strip() or "{}", "The conf")
     if not isinstance(conf, dict):
         raise InvalidError('The conf must be a JSON object, such as {"day": "monday"}.')
     return conf

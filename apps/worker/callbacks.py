@@ -39,7 +39,7 @@ def call(sandboxes: Sandboxes, project: Project, callback_pk: int) -> None:
     instance.lease, instance.try_number = None, callback.try_number or instance.try_number
     if not callback.instance:
         run.state = callback.state
-    listener = _Listener(claim_of(instance, run, version, run_pk=run.pk))
+    listener = _Listener(claim_of(instance, run, version))
     cause = {"state": callback.state, "reason": callback.reason, "of_dag": not callback.instance}
     trouble = ""
     try:

@@ -22,6 +22,8 @@ from dagyard_core.wire import Outcome
 
 log = logging.getLogger(__name__)
 
+_PASSING = (OperationalError, InterfaceError)  # A lost connection or a deadlock, and no fault of what was written.
+
 
 def _deadline() -> float:
     """Taken before a lease is written, and short of it: a task is dead before anyone may start it again."""
@@ -62,42 +64,53 @@ class Dispatcher:
     def _step(self) -> float | None:
         results = [self._results.popleft() for _ in range(len(self._results))]
         try:
-            return self._commit(results)
-        except (OperationalError, InterfaceError):
-            self._results.extend(results)
+            return self._commit(results, claiming=not self._draining)
+        except Exception as error:
+            if results and not isinstance(error, _PASSING):
+                log.exception("Results could not be recorded together, so each is tried by itself.")
+                self._commit_singly(results)
+                return 0
             raise
-        except Exception:
-            if not results:
-                raise
-            log.exception("Results could not be recorded together, so each is tried by itself.")
-        for result in results:
-            try:
-                self._commit([result])
-            except Exception as error:
-                failure = Outcome("failed", f"Its result could not be recorded ({type(error).__name__}).", final=True)
-                # If this fails too, the lease is no longer renewed, and its expiry brings the try back here.
-                self._attempts.pop(result.claim.lease, None)
-                self._commit([Result(result.claim, failure, Piece(0))])
-        return 0
+        finally:
+            self._results.extend(results)
 
-    def _commit(self, results: list[Result]) -> float | None:
+    def _commit_singly(self, results: list[Result]) -> None:
+        """So that one result which cannot be stored holds up no other."""
+        while results:
+            claim = results[-1].claim
+            failure = Result(claim, Outcome("failed", "Its result could not be recorded.", final=True), Piece(0))
+            for result in (results[-1], failure):
+                try:
+                    self._commit([result], claiming=False)
+                    break
+                except _PASSING:
+                    raise
+                except Exception:
+                    log.exception("The result of task instance %s could not be recorded.", claim.pk)
+            results.pop()
+            self._attempts.pop(claim.lease, None)  # If both failed, its lease now runs out.
+
+    def _commit(self, results: list[Result], *, claiming: bool) -> float | None:
+        """Empties `results` once they are committed."""
         if connection.connection is None:
             db.prefer_indexes()
         running = len(self._attempts) - sum(result.claim.lease in self._attempts for result in results)
-        slots = 0 if self._draining else settings.WORKER_SLOTS - running
-        deadline = _deadline()
+        slots, deadline = settings.WORKER_SLOTS - running, _deadline()
         try:
             with transaction.atomic():
                 ended = self._recorder.record(results) if results else []
-                claimed, contended = claims.claim(slots) if slots > 0 else ([], False)
+                claimed, contended = claims.claim(slots) if claiming and slots > 0 else ([], False)
         except BaseException:
             self._recorder.forget()
             raise
+        while results:
+            self._attempts.pop(results.pop().claim.lease, None)
         for claim in claimed:
             attempt = self._attempts[claim.lease] = Attempt(claim, self._sandboxes, deadline)
-            threading.Thread(target=self._run, args=[attempt], name=f"task {claim.pk}", daemon=True).start()
-        for result in results:
-            self._attempts.pop(result.claim.lease, None)
+            try:
+                threading.Thread(target=self._run, args=[attempt], name=f"task {claim.pk}", daemon=True).start()
+            except RuntimeError:  # No thread is to be had. The task has not begun, so this costs it no try.
+                self.submit(Result(claim, Outcome("up_for_reschedule", wait_seconds=1), Piece(0)))
         self._sandboxes.forget_runs(ended)
         return 0.02 if contended else None
 

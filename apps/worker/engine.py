@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import gc
+import resource
 import time
 
 from django.conf import settings
@@ -28,6 +29,9 @@ class Engine:
         local_wakes.update(
             {"dispatch": self.dispatcher.loop.wake, "tick": self.clock.wake, "check_leases": self.keeper.wake}
         )
+        # Each running task holds four descriptors, and the usual soft limit is 1,024.
+        most = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+        resource.setrlimit(resource.RLIMIT_NOFILE, (min(most, 65536), most))
         gc.freeze()
         for loop in (self.dispatcher.loop, self.clock, self.keeper):
             loop.start()

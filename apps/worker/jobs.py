@@ -5,7 +5,7 @@ from __future__ import annotations
 import logging
 import threading
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 from uuid import UUID
 
@@ -22,7 +22,8 @@ from dagyard import db
 
 log = logging.getLogger(__name__)
 
-AT_ONCE = 32
+AT_ONCE = 64
+AT_ONCE_IN_AN_ORGANIZATION = 8
 AT_ONCE_IN_A_PROJECT = 4
 _RETRY_SECONDS = 10
 _HANDLERS: dict[str, Callable[[Sandboxes, Project, int], None]] = {
@@ -35,6 +36,10 @@ _HANDLERS: dict[str, Callable[[Sandboxes, Project, int], None]] = {
 }
 
 
+def _at_least(limit: int, owners: Iterable[int]) -> list[int]:
+    return [owner for owner, count in Counter(owners).items() if count >= limit]
+
+
 class JobRunner:
     def __init__(self, sandboxes: Sandboxes) -> None:
         self._sandboxes = sandboxes
@@ -44,11 +49,11 @@ class JobRunner:
         db.query(_EXPIRE)
         while True:
             # Triggers mostly wait, and for days, so they must not keep out the others.
-            counts = Counter(job.project_id for job in list(self._running.values()) if job.kind != Job.Kind.TRIGGERS)
-            if counts.total() >= AT_ONCE:
-                return
-            busy = [project for project, count in counts.items() if count >= AT_ONCE_IN_A_PROJECT]
-            if not (claimed := db.query(_CLAIM, busy=busy, seconds=settings.LEASE_SECONDS)):
+            working = [job for job in list(self._running.values()) if job.kind != Job.Kind.TRIGGERS]
+            projects = _at_least(AT_ONCE_IN_A_PROJECT, (job.project_id for job in working))
+            organizations = _at_least(AT_ONCE_IN_AN_ORGANIZATION, (job.organization_id for job in working))
+            busy = {"projects": projects, "organizations": organizations}
+            if len(working) >= AT_ONCE or not (claimed := db.query(_CLAIM, seconds=settings.LEASE_SECONDS, **busy)):
                 return
             self._running[claimed[0].lease] = claimed[0]
             threading.Thread(target=self._run, args=claimed, name=f"job {claimed[0].id}", daemon=True).start()
@@ -95,10 +100,12 @@ _CLAIM = """
 UPDATE jobs_job
 SET lease = gen_random_uuid(), lease_expires_at = now() + make_interval(secs => %(seconds)s), due_at = NULL
 WHERE id = (
-    SELECT id FROM jobs_job WHERE lease IS NULL AND due_at <= now() AND project_id <> ALL(%(busy)s::bigint[])
-    ORDER BY due_at LIMIT 1 FOR UPDATE SKIP LOCKED
+    SELECT job.id FROM jobs_job job JOIN projects_project project ON project.id = job.project_id
+    WHERE lease IS NULL AND due_at <= now()
+        AND project_id <> ALL(%(projects)s::bigint[]) AND organization_id <> ALL(%(organizations)s::bigint[])
+    ORDER BY due_at LIMIT 1 FOR UPDATE OF job SKIP LOCKED
 )
-RETURNING id, project_id, kind, subject, lease
+RETURNING id, project_id, kind, subject, lease, (SELECT organization_id FROM projects_project WHERE id = project_id)
 """
 
 _RENEW = """

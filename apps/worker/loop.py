@@ -9,6 +9,8 @@ from django.db import connection
 
 log = logging.getLogger(__name__)
 
+_LONGEST_PAUSE = 3600  # A lock cannot wait until the year 2999.
+
 
 class Loop:
     """A thread that does one step each time it is woken. The step may return the seconds until it wants another."""
@@ -34,4 +36,4 @@ class Loop:
                 connection.close()
                 time.sleep(1)
                 pause = 0
-            self._woken.wait(pause)
+            self._woken.wait(pause and min(pause, _LONGEST_PAUSE))

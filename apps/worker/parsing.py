@@ -33,7 +33,7 @@ def build(sandboxes: Sandboxes, project: Project, deployment_pk: int) -> None:
     try:
         # Before the parse, since a file may read at import what a task wrote.
         if (previous := active_deployment()) and previous.number < deployment.number:
-            carry(previous, deployment)
+            _carry(previous, deployment)
         with sandboxes.use(deployment) as sandbox:
             with Session(ProjectQuestions(project)) as session:
                 session.fork(sandbox)
@@ -61,7 +61,17 @@ def reparse(sandboxes: Sandboxes, project: Project, _: int) -> None:
 
 def carry_forward(sandboxes: Sandboxes, project: Project, deployment_pk: int) -> None:
     if (active := active_deployment()) and active.pk != deployment_pk:
-        carry(Deployment.objects.get(pk=deployment_pk), active)
+        _carry(Deployment.objects.get(pk=deployment_pk), active)
+
+
+def _carry(old: Deployment, new: Deployment) -> None:
+    """Tasks control the old copy, and whatever they did to it must not stop the project from deploying."""
+    try:
+        carry(old, new)
+    except SandboxError as error:
+        warning = f"Not all that tasks wrote under /opt/airflow in deployment {old.number} was carried over: {error}"
+        new.warnings = list(dict.fromkeys([*new.warnings, warning.replace("\0", "")]))
+        new.save(update_fields=["warnings"])
 
 
 def _parse_all(sandbox: Sandbox, project: Project, files: list[str]) -> dict[str, FileReport]:

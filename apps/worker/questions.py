@@ -100,6 +100,10 @@ class ProjectQuestions:
         return {"project": self.project, "key": key, "reparse_after": _AFTER_A_WRITE_AT_IMPORT * self.importing}
 
     @question
+    def mask(self, name: str, text: str) -> None:
+        self.masker.add(redact(name, text)[1])
+
+    @question
     def variable_get(self, key: str) -> str | None:
         value: str | None = self._read(Variable, key)
         self.masker.add(redact(key, value)[1] if value else ())

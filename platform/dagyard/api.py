@@ -2,15 +2,56 @@
 
 from __future__ import annotations
 
+import json
 from http import HTTPStatus
-from typing import Any
+from typing import IO, Any
 
 from django.core.exceptions import RequestDataTooBig
-from rest_framework import serializers, views
+from django.http import HttpRequest, HttpResponse, JsonResponse
+from django.views.defaults import page_not_found
+from rest_framework import serializers
+from rest_framework.parsers import JSONParser
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from dagyard.errors import InvalidError
+from dagyard.errors import InvalidError, TooLargeError
+from dagyard_core.limits import MB
+
+_DEEPEST = 100
+_LARGEST_BODY = 32 * MB
+
+
+class StrictJSONParser(JSONParser):
+    def parse(self, stream: IO[Any], media_type: str | None = None, parser_context: Any = None) -> Any:
+        if len(body := stream.read(_LARGEST_BODY + 1)) > _LARGEST_BODY:
+            raise TooLargeError(f"The body is larger than {_LARGEST_BODY // MB} MB.")
+        return load_json(body, "The body")
+
+
+def load_json(text: str | bytes, subject: str) -> Any:
+    """JSON that can be stored and written out again, which 1e999 and half of a surrogate pair cannot."""
+    try:
+        value = json.loads(text)
+        json.dumps(value, allow_nan=False, ensure_ascii=False).encode()
+        if _deeper_than(_DEEPEST, value):
+            raise RecursionError
+    except ValueError as error:
+        raise InvalidError(f"{subject} is not valid JSON: {error}.") from None
+    except RecursionError:
+        raise InvalidError(f"{subject} is nested more than {_DEEPEST} levels deep.") from None
+    return value
+
+
+def _deeper_than(levels: int, value: Any) -> bool:
+    parts = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
+    return levels < 0 or any(_deeper_than(levels - 1, part) for part in parts)
+
+
+def not_found(request: HttpRequest, exception: Exception) -> HttpResponse:
+    if "/api/" not in request.path:
+        return page_not_found(request, exception)
+    detail = "Dagyard has no such call. docs/reference/api.md lists those that it has."
+    return JsonResponse({"detail": detail, "title": "Not Found", "status": 404}, status=404)
 
 
 def validated(serializer: type[serializers.Serializer[Any]], request: Request, **options: Any) -> dict[str, Any]:
@@ -36,7 +77,9 @@ def handle_exception(error: Exception, context: dict[str, Any]) -> Response | No
     elif isinstance(error, RequestDataTooBig):
         response = Response("The request's body is too large.", 413)
     else:
-        response = views.exception_handler(error, context)
+        from rest_framework.views import exception_handler  # That module loads our parser, so not before now.
+
+        response = exception_handler(error, context)
     if response is not None:
         status = HTTPStatus(response.status_code)
         response.data = {"detail": _sentences(response.data), "title": status.phrase, "status": status.value}

@@ -114,7 +114,7 @@ REST_FRAMEWORK = {
     "DEFAULT_PERMISSION_CLASSES": ["rest_framework.permissions.IsAuthenticated"],
     "DEFAULT_RENDERER_CLASSES": ["rest_framework.renderers.JSONRenderer"],
     "UNICODE_JSON": False,  # A task's text may hold a lone surrogate, which only an escape can carry.
-    "DEFAULT_PARSER_CLASSES": ["rest_framework.parsers.JSONParser"],
+    "DEFAULT_PARSER_CLASSES": ["dagyard.api.StrictJSONParser"],
     "EXCEPTION_HANDLER": "dagyard.api.handle_exception",
     "URL_FORMAT_OVERRIDE": None,
 }

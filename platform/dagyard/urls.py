@@ -40,3 +40,4 @@ urlpatterns = [
     path("sign-out", accounts.SignOut.as_view(), name="sign_out"),
     path("account", accounts.account_page, name="account"),
 ]
+handler404 = "dagyard.api.not_found"

@@ -31,6 +31,7 @@ STATUS = struct.Struct("i")
 TERMINATE = 0.0  # As a deadline: SIGTERM now, and SIGKILL after the grace.
 NEVER = math.inf
 DISOWN = -1.0  # As a deadline: the process outlives its lifeline.
+FINISHED = -2.0  # As a deadline: it ended well, so programs that it started in the background may go on.
 GRACE_SECONDS = 5
 LONGEST_WAIT = 10**11  # Seconds. It keeps a due time within the calendar.
 

@@ -13,7 +13,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import IO, Any, NamedTuple
 
 from dagyard_sandbox import holder, network
 from dagyard_sandbox.errors import SandboxError
@@ -66,6 +66,7 @@ def tenant_folder(path: Path) -> Path:
     path.mkdir(parents=True, exist_ok=True)
     if os.geteuid() == 0:
         os.chown(path, HOST_TENANT, HOST_TENANT, follow_symlinks=False)
+    path.chmod(0o755)  # In case a task closed it.
     return path
 
 
@@ -87,7 +88,7 @@ class Jail:
         mounts = [Mount(toolchain.python, PYTHON_PREFIX), Mount(toolchain.library, LIBRARY), *mounts]
         try:
             with ExitStack() as passed:
-                files = {name: passed.enter_context(_memory_file(text)).fileno() for name, text in _ETC.items()}
+                files = {name: passed.enter_context(_pipe_holding(text)).fileno() for name, text in _ETC.items()}
                 self._start(
                     [sys.executable, "-I", "-S", holder.__file__],
                     stdin=passed.enter_context(theirs).fileno(),
@@ -151,10 +152,11 @@ class Jail:
         return rules
 
 
-def _memory_file(text: str) -> Any:
-    file = os.fdopen(os.memfd_create("etc"), "wb")
-    os.pwrite(file.fileno(), text.encode(), 0)
-    return file
+def _pipe_holding(text: str) -> IO[bytes]:
+    reader, writer = os.pipe()
+    with open(writer, "w") as file:
+        file.write(text)
+    return open(reader, "rb")
 
 
 def _map_users(pid: int) -> None:

@@ -11,8 +11,8 @@ import signal
 import socket
 import threading
 import time
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from typing import Any, Protocol, TypeVar
 
 import msgspec
@@ -64,17 +64,21 @@ class Session:
 
     def __init__(self, listener: Listener, deadline: float = wire.NEVER) -> None:
         self._listener, self._deadline = listener, deadline
-        self._output, self._their_output = os.pipe()
-        os.set_blocking(self._output, False)
         self._lock = threading.Lock()
         self._links: tuple[socket.socket, socket.socket] | None = None
         self._buffer = bytearray()
         self._stopped_at: float | None = None
+        self._failed = False
 
     def __enter__(self) -> Session:
+        with _no_room():
+            self._output, self._their_output = os.pipe()
+        os.set_blocking(self._output, False)
         return self
 
-    def __exit__(self, *_: object) -> None:
+    def __exit__(self, error: object, *_: object) -> None:
+        if not (error or self._failed or self._stopped_at):
+            self._signal(wire.FINISHED)
         self.kill()
         os.close(self._their_output)
         self.drain()
@@ -82,8 +86,9 @@ class Session:
 
     def fork(self, server: ForkServer) -> None:
         self.kill()
-        channel, their_channel = socket.socketpair()
-        lifeline, their_lifeline = socket.socketpair(type=socket.SOCK_SEQPACKET)
+        with _no_room():
+            channel, their_channel = socket.socketpair()
+            lifeline, their_lifeline = socket.socketpair(type=socket.SOCK_SEQPACKET)
         channel.settimeout(PATIENCE_SECONDS)
         lifeline.setblocking(False)
         with self._lock:
@@ -101,12 +106,14 @@ class Session:
 
     def expect(self, reply: type[T], seconds: float | None) -> T:
         limit = None if seconds is None else time.monotonic() + seconds
+        self._failed = True
         try:
             while (message := msgspec.json.decode(self._line(limit), type=_Message)).op != "done":
                 try:
                     self._send({"value": self._listener.answer(message.op, message.body)})
                 except RefusedError as refusal:
                     self._send({"refused": str(refusal)})
+            self._failed = False
             return msgspec.json.decode(message.body, type=reply)
         except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
             raise ProcessError(f"sent a malformed message ({error})") from None
@@ -196,6 +203,14 @@ class Session:
             raise TimeoutError
         if self._stopped_at is not None and now > self._stopped_at + 2 * wire.GRACE_SECONDS:
             raise ProcessError("was stopped")
+
+
+@contextmanager
+def _no_room() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise SandboxError(str(error)) from None
 
 
 def _receive(recv: Callable[[int], bytes], size: int) -> bytes:

@@ -57,6 +57,8 @@ def test_lists_filter_order_and_page(project):
         ("GET", "/dags?limit=many", None, 400, "limit: A valid integer"),
         ("GET", "/dags?order_by=colour", None, 400, "Cannot order by colour"),
         ("GET", "/dags/a/dagRuns?start_date_gte=today", None, 400, "start_date_gte"),
+        ("GET", "/dags/a/dagRuns?state=green", None, 400, "state cannot be green"),
+        ("GET", "/nothing", None, 404, "no such call"),
         ("GET", "/dags/nothing", None, 404, "There is no DAG nothing"),
         ("GET", "/dags/a/dagRuns/nothing", None, 404, "has no run nothing"),
         ("POST", "/dags/a/dagRuns", {"conf": [1]}, 400, "conf"),
@@ -109,3 +111,12 @@ def test_the_page_triggers_a_run_with_a_conf(project, visitor):
     assert "not valid JSON" in submit(visitor, f"{dag}/trigger", page=dag, conf="{oops").text
     assert "/runs/manual__" in submit(visitor, f"{dag}/trigger", page=dag, conf='{"day": 3}').url
     assert project.runs("b")[-1]["conf"] == {"day": 3}
+
+
+@pytest.mark.parametrize(
+    "conf", ['{"a": 1e999}', '{"a": NaN}', '{"a": "\\ud800"}', '{"a": %s}' % ("[" * 5000 + "]" * 5000)], ids=range(4)
+)
+def test_a_conf_that_could_not_be_read_back_is_refused(project, conf):
+    headers, before = {"Content-Type": "application/json"}, len(project.runs("a"))
+    response = project.http.post(f"{project.api}/v2/dags/a/dagRuns", f'{{"conf": {conf}}}', headers=headers)
+    assert (response.status_code, len(project.runs("a"))) == (400, before)

@@ -3,7 +3,7 @@ import signal
 
 import pytest
 
-from support import Server, code, moment, until
+from support import DAGYARD, Server, code, moment, until
 
 
 def most_at_once(rows):
@@ -164,7 +164,7 @@ def test_pitfall_21_a_branch_does_not_skip_its_own_join(server, dialect):
 
 
 @pytest.mark.parametrize("dialect", [2, 3])
-def test_xcoms_keep_their_types(server, dialect):
+def test_pitfall_14_xcoms_keep_their_types(server, dialect):
     project = server.project(dialect).deploy("""
         import dataclasses, math, uuid, pendulum
         from datetime import date
@@ -326,3 +326,14 @@ def test_a_task_outlives_many_leases(tmp_path):
             'with DAG("long", schedule=None):\n    BashOperator(task_id="work", bash_command="sleep 11")'
         )
         assert project.run("long").states() == {"work": "success"}
+
+
+def test_a_full_worker_fits_the_usual_limit_on_open_files(tmp_path):
+    command = ["sh", "-c", 'ulimit -S -n 256 && exec "$@"', "sh", *DAGYARD]
+    with Server(tmp_path, command=command, ORGANIZATION_SLOTS=80) as server:
+        project = server.project().deploy("""
+            with DAG("wide", schedule=None, max_active_tasks=80):
+                command = "mktemp -p /data; until [ $(ls /data | wc -l) = 80 ]; do sleep 1; done"
+                BashOperator.partial(task_id="t").expand(bash_command=[command] * 80)
+        """)
+        assert project.run("wide").state == "success"

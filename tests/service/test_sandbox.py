@@ -176,3 +176,11 @@ def test_the_egress_rule_on_a_network_of_our_own(tmp_path):
         "the server's own public address": False,
         "the server through the gateway": False,
     }
+
+
+@pytest.mark.parametrize(
+    "damage", ["chmod 0 /opt/airflow /tmp", "mkdir .dagyard-carried", "rm -r /home/airflow; touch /home/airflow"]
+)
+def test_no_damage_to_the_disk_stops_the_next_deployment(box, damage):
+    shell(box, damage)
+    assert shell(box.deploy({"dags/shell.py": SHELL}), "echo fine") == "fine"

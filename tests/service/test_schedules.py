@@ -228,3 +228,12 @@ def test_pausing_lets_a_running_task_finish_and_starts_no_other(project):
     assert (run.states()["second"], queued.state) == ("scheduled", "queued")
     project.unpause("two")
     assert (run.wait().state, queued.wait().state) == ("success", "success")
+
+
+def test_a_dag_that_starts_in_a_thousand_years_holds_up_nothing(tmp_path):
+    with Server(tmp_path) as server:
+        project = server.project().deploy('DAG = DAG("far", schedule="@daily", start_date=datetime(2999, 1, 1))')
+        assert project.unpause("far")["next_dagrun_run_after"] == "2999-01-02T00:00:00Z"
+        for _ in range(2):
+            project.deploy('DAG = DAG("far", schedule="@daily", start_date=datetime(2999, 1, 1))')
+        assert "Traceback" not in server.output

@@ -5,7 +5,7 @@ import subprocess
 import pytest
 
 from dagyard.embedded import toolchain
-from support import Project, code, http, submit
+from support import Project, code, http, submit, zipped
 
 DAG = """
     with DAG("dag", schedule=None, description="<script>alert(1)</script>", tags=["<b>"]):
@@ -164,3 +164,14 @@ def test_secrets_are_encrypted_masked_and_never_shown_again(project, server, vis
     assert "vault_connection" in dump
     for secret in (password, "key-24680", "token-97531", "ordinary-13579", "hidden.example", server.tokens["acme"]):
         assert secret not in dump + server.output
+
+
+def test_one_organizations_slow_builds_do_not_hold_up_anothers(server):
+    hogs = [server.project(org="hog") for _ in range(3)]
+    builds = [(hog, hog.upload(zipped({"dags/a.py": code("wait_for('go')")}))) for hog in hogs for _ in range(4)]
+    server.project().deploy(DAG)
+    running = "from apps.jobs.models import Job; print(Job._base_manager.filter(project__organization__slug='hog').exclude(lease=None).count())"
+    assert server.shell(running) == "8"
+    for hog in hogs:
+        hog.set("go")
+    assert {hog.built(response)["status"] for hog, response in builds} == {"active", "superseded"}

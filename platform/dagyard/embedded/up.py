@@ -7,6 +7,7 @@ import os
 import signal
 import socket
 import sys
+import tempfile
 from pathlib import Path
 
 from dagyard import config
@@ -46,9 +47,11 @@ def _serve(supervisor: Supervisor, data: config.DataFolder, listener: socket.soc
     tools = toolchain.ensure()
     _check_sandbox(tools, egress)
     services.start(supervisor, data, tools.programs)
-    greeting = os.memfd_create("greeting")
-    prepare = [*_PYTHON, "dagyard.embedded.prepare", *([folder] if folder else [])]
-    Part("Preparing the database", prepare, options={"stdout": greeting}).run()
+    with tempfile.TemporaryFile("w+") as output:
+        prepare = [*_PYTHON, "dagyard.embedded.prepare", *([folder] if folder else [])]
+        Part("Preparing the database", prepare, options={"stdout": output}).run()
+        output.seek(0)
+        greeting = output.read()
 
     web = [*_PYTHON, "gunicorn", "dagyard.wsgi", f"--bind=fd://{listener.fileno()}", "--preload", "--threads=8"]
     web += [f"--workers={config.number('DAGYARD_WEB_WORKERS')}", "--graceful-timeout=2", "--no-control-socket"]
@@ -60,7 +63,7 @@ def _serve(supervisor: Supervisor, data: config.DataFolder, listener: socket.soc
         Part("The worker", worker),
         ready=lambda: _healthy(listener.getsockname()[1]),
     )
-    print(os.pread(greeting, 1 << 16, 0).decode(), flush=True)
+    print(greeting, flush=True)
     if folder:
         supervisor.start(
             Part("The folder's watcher", [*_PYTHON, "dagyard.embedded.watcher", folder]), ready=lambda: True

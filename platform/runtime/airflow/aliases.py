@@ -58,6 +58,7 @@ ALIASES: dict[str, list[str]] = {
     "sdk.exceptions": ["exceptions"],
     "sdk.execution_time.macros": ["macros"],
     "sdk.execution_time.task_runner": ["models.taskinstance"],
+    "sdk.log": ["utils.log.secrets_masker"],
     "sdk.timezone": ["utils.timezone"],
     "sensors.base_sensor_operator": ["sensors.base"],
     "sensors.date_time": ["sensors.temporal"],
@@ -76,7 +77,6 @@ ALIASES: dict[str, list[str]] = {
     "timetables.trigger": ["timetables.builtin"],
     "utils.db": ["utils.session"],
     "utils.edgemodifier": ["models.dependencies"],
-    "utils.helpers": ["models.dependencies"],
 }
 # Airflow 3 moved these packages into its standard provider.
 _STANDARD = "providers.standard."

@@ -4,6 +4,7 @@ import gc
 import os
 import socket
 import sys
+from contextlib import suppress
 
 from dagyard_core import wire
 from dagyard_runner import fork_server, loader, orders, working_copy
@@ -14,7 +15,9 @@ def main() -> None:
     with open(os.devnull, "rb") as nothing:
         os.dup2(nothing.fileno(), 0)
     working_copy.populate(wire.SOURCE, wire.HOME)
-    os.makedirs(os.environ["HOME"], exist_ok=True)
+    for folder in (os.environ["HOME"], f"{wire.HOME}/logs"):
+        with suppress(OSError):  # A task may have put a file there.
+            os.mkdir(folder)
     os.chdir(wire.HOME)
     orders.warm_up()
     sys.path += loader.search_path()  # Last, so that a project's json.py cannot hide the standard library's.

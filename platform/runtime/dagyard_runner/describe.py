@@ -15,7 +15,6 @@ from airflow.models.dag import DAG
 from airflow.timetables.builtin import schedule_spec
 from dagyard_core.graph import Graph
 from dagyard_core.spec import DagSpec, ParamSpec, TaskSpec, shape
-from dagyard_core.trigger_rules import TriggerRule
 from dagyard_runner.loader import printable
 
 _NOT_OBEYED_BY_TASKS = ("sla", "email")
@@ -40,7 +39,7 @@ def _task(task: BaseOperator) -> TaskSpec:
         task_id=task.task_id,
         operator=printable(task.operator_name),
         downstream=tuple(sorted(task.downstream_task_ids)),
-        trigger_rule=TriggerRule(task.trigger_rule),
+        trigger_rule=task.trigger_rule,
         display_name=None if task.task_display_name == task.task_id else _text(task.task_display_name),
         instant=task.does_nothing,
         start_date=_utc(task.start_date),

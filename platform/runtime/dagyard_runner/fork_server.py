@@ -25,6 +25,7 @@ class _Child:
     deadline: float = math.inf
     disowned: bool = False
     ending: bool = False
+    finished: bool = False
 
     def signal(self, number: int) -> None:
         # It leads a process group, except for an instant after the fork.
@@ -102,6 +103,8 @@ class _Server:
         if deadline == wire.TERMINATE:
             child.ending, child.deadline = True, min(child.deadline, time.monotonic() + wire.GRACE_SECONDS)
             os.kill(child.pid, signal.SIGTERM)
+        elif deadline == wire.FINISHED:
+            child.finished = True
         elif deadline == wire.DISOWN:
             child.deadline, child.disowned = math.inf, True
         elif not child.ending:
@@ -111,7 +114,9 @@ class _Server:
         while self.children and (ended := os.waitpid(-1, os.WNOHANG))[0]:
             if child := self.children.pop(ended[0], None):
                 with suppress(ProcessLookupError):
-                    os.killpg(child.pid, signal.SIGKILL)  # Whatever it left running.
+                    os.killpg(child.pid, signal.SIGKILL)
+                if ended[1] and not child.finished:
+                    _kill_session(child.pid)
                 if child.lifeline is not None:
                     with suppress(OSError):
                         os.write(child.lifeline, wire.STATUS.pack(os.waitstatus_to_exitcode(ended[1])))
@@ -123,6 +128,14 @@ class _Server:
         del self.lifelines[child.lifeline]
         os.close(child.lifeline)
         child.lifeline = None
+
+
+def _kill_session(session: int) -> None:
+    """The programs that a task started, each of which leads a process group of its own."""
+    for pid in map(int, filter(str.isdigit, os.listdir("/proc"))):
+        with suppress(ProcessLookupError):
+            if os.getsid(pid) == session:
+                os.killpg(os.getpgid(pid), signal.SIGKILL)
 
 
 def serve(control: socket.socket) -> socket.socket:

@@ -8,6 +8,7 @@ import os
 import signal
 import socket
 import sys
+import tempfile
 import threading
 from contextlib import suppress
 from typing import Any
@@ -89,7 +90,8 @@ def _lock_processes(operation: int) -> None:
 def _before_fork() -> None:
     global _processes
     if _channel is not None and _processes is None:
-        _processes = os.memfd_create("channel")
+        _processes, name = tempfile.mkstemp(dir="/dev/shm")
+        os.unlink(name)
 
 
 def _after_fork() -> None:

@@ -97,12 +97,12 @@ def load(relative: str, *, watch_clock: bool = False) -> File:
         with file.watch:
             module = import_file(file.path)
         for dag in (*registered_dags, *(each for each in vars(module).values() if isinstance(each, DAG))):
-            if file.dags.setdefault(dag.dag_id, dag) is not dag and file.dags[dag.dag_id].tasks:
-                twice = f"The file defines the DAG {dag.dag_id!r} twice."
-                return File(file.path, file.watch, problem=wire.Problem(twice, dag.line))
-            file.dags[dag.dag_id] = dag
+            if dag.tasks or dag.dag_id not in file.dags:  # Of two with one id, the later counts.
+                file.dags[dag.dag_id] = dag
+        for dag in file.dags.values():
             dag.fileloc = file.path
-            dag.link_arguments()
+            for task in dag.tasks:
+                task.normalize()
     except BaseException as error:
         return File(file.path, file.watch, problem=problem(error, file.path))
     return file

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import gc
 import importlib
-import io
 import logging
 import os
 import socket
@@ -30,12 +29,19 @@ _WARM = (
 
 
 def warm_up() -> None:
-    for stream in (sys.stdout, sys.stderr):
-        assert isinstance(stream, io.TextIOWrapper)
-        stream.reconfigure(errors="backslashreplace", line_buffering=True)
-    sys.stdout = sys.stderr  # One buffer, so that what a task prints and what it logs stay in order.
+    # Opened on a pipe, as each job's output will be: a stream remembers whether it could seek. And only one, so that
+    # what a task prints and what it logs stay in order.
+    ours, (reader, writer) = os.dup(1), os.pipe()
+    os.dup2(writer, 1)
+    sys.stdout = sys.stderr = open(1, "w", 1, errors="backslashreplace", closefd=False)  # noqa: SIM115
+    os.dup2(ours, 1)
+    for descriptor in (ours, reader, writer):
+        os.close(descriptor)
     logging.basicConfig(level=logging.INFO, format="[%(asctime)s] %(levelname)s - %(message)s")
     logging.captureWarnings(True)
+    tasks_log = logging.getLogger("airflow.task")
+    tasks_log.handlers, tasks_log.propagate = logging.root.handlers.copy(), False
+    tasks_log.setLevel(logging.INFO)
     for name in _WARM:
         importlib.import_module(name)
     templates.environment(DAG("warm_up")).from_string("{{ lexer }}")

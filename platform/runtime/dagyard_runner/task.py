@@ -28,7 +28,7 @@ from airflow.models.dagrun import DagRun
 from airflow.models.taskinstance import TaskInstance, length_of
 from airflow.models.xcom import XCOM_RETURN_KEY, encode
 from airflow.utils import timezone
-from airflow.utils.context import Context, build_context, context_variables, set_current_context
+from airflow.utils.context import Context, build_context, context_variables, params_of, set_current_context
 from dagyard_core import wire
 from dagyard_core.retries import state_after_failure
 from dagyard_core.states import TaskState
@@ -50,6 +50,11 @@ def run_task(dag: DAG, job: dict[str, Any]) -> None:
     ti.state = TaskState(outcome.state)
     if outcome.state == "failed" and not outcome.final:
         ti.state = state_after_failure(try_number=ti.try_number, max_tries=ti.max_tries)
+    if (
+        isinstance(context.get("exception"), AirflowTaskTerminated)
+        and (given := ti.current_state()) != TaskState.RUNNING
+    ):
+        ti.state = TaskState.UP_FOR_RETRY if given == TaskState.RESTARTING else given  # It was cleared, or marked.
     callbacks = _callbacks(ti.task, ti.state)
     # The outcome goes first, so that nothing a callback does can change it.
     host.done(replace(outcome, callbacks_follow=True) if callbacks else outcome)
@@ -103,7 +108,7 @@ def _attempt(ti: TaskInstance, context: Context, resuming: wire.Deferral | None)
 
 
 def _execute(ti: TaskInstance, context: Context, resuming: wire.Deferral | None) -> wire.Outcome:
-    context["params"].validate()
+    params_of(ti).validate()
     task = ti.task = context["task"] = ti.task.prepare(context)
     task.pre_execute(context=context)
     call_back([] if resuming else as_list(task.on_execute_callback), context)
@@ -159,7 +164,7 @@ def as_list(callbacks: Any) -> list[Any]:
     return list(callbacks) if isinstance(callbacks, list | tuple) else [callbacks] if callbacks else []
 
 
-def _callbacks(task: BaseOperator, state: TaskState) -> list[Any]:
+def _callbacks(task: BaseOperator, state: TaskState | None) -> list[Any]:
     match state:
         case TaskState.SUCCESS:
             return as_list(task.on_success_callback)

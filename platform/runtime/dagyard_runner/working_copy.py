@@ -55,6 +55,7 @@ def _deploy_changed(old: Path, new: Path) -> bool:
 
 def carry(old_source: Path, old_copy: Path, new_source: Path, new_copy: Path) -> None:
     populate(new_source, new_copy)
+    old_copy.chmod(0o755)
     with _locked(old_copy / _CARRIED):
         # A file is carried once for each time it is written, so that one which was deleted since stays deleted.
         carried = json.loads((old_copy / _CARRIED).read_text() or "{}")

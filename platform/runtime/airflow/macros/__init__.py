@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib
 import json
 import time
 import uuid
@@ -33,6 +34,8 @@ def datetime_diff_for_humans(dt: datetime, since: datetime | None = None) -> str
 
 
 def __getattr__(name: str) -> Any:
+    if name == "yaml":
+        return importlib.import_module(name)
     for plugin in plugins() if not name.startswith("_") else ():
         if plugin.name == name:
             return SimpleNamespace(**{macro.__name__: macro for macro in plugin.macros})

@@ -79,6 +79,7 @@ class _Arguments:
     doc_yaml: str | None = None
     doc_rst: str | None = None
     _task_display_name: str | None = None
+    provide_context: bool = False
     logger_name: str | None = None
     allow_nested_operators: bool = True
     render_template_as_native_obj: bool | None = None
@@ -107,7 +108,7 @@ _CONVERTERS: dict[str, Callable[[Any], Any]] = {
     **dict.fromkeys(("inlets", "outlets"), _listed),
 }
 PLACEMENT = ("task_id", "dag", "task_group", "params", "default_args")
-_OBSOLETE = ("provide_context", "xcom_push")  # Airflow 1.10 needed these for what now always happens.
+_OBSOLETE = ("xcom_push",)  # Airflow 1.10 needed it for what now always happens.
 
 
 def _with_default_args(init: Callable[..., None]) -> Callable[..., None]:
@@ -115,11 +116,15 @@ def _with_default_args(init: Callable[..., None]) -> Callable[..., None]:
     parameters = list(inspect.signature(init).parameters.values())[1:]
     names = [each.name for each in parameters if each.kind in (each.POSITIONAL_OR_KEYWORD, each.KEYWORD_ONLY)]
 
+    takes_more = any(each.kind == each.VAR_KEYWORD for each in parameters)
+
     @functools.wraps(init)
     def initialize(self: BaseOperator, *args: Any, **kwargs: Any) -> None:
         if outermost := "_defaults" not in self.__dict__:
             self._defaults = default_args(kwargs)
         if self._defaults:
+            if outermost and takes_more:
+                kwargs["default_args"] = self._defaults  # Operators read their own defaults from here.
             kwargs = {name: self._defaults[name] for name in names[len(args) :] if name in self._defaults} | kwargs
         init(self, *args, **kwargs)
         if outermost and self._dag and self._dag.task_dict.get(self.task_id) is self:
@@ -301,6 +306,13 @@ class BaseOperator(_Arguments, Templater, DependencyMixin, LoggingMixin):
         child.upstream_task_ids.add(self.task_id)
         if label:
             dag.edge_info.setdefault(self.task_id, {})[child.task_id] = {"label": label}
+
+    def normalize(self) -> None:
+        """Again, once the file has run: it may have assigned to attributes since the task was made."""
+        self.link_arguments()
+        for name in _CONVERTERS.keys() & vars(self).keys():
+            if (value := getattr(self, name)) is not None:
+                setattr(self, name, _CONVERTERS[name](value))
 
     def argument_references(self) -> list[PlainXComArg]:
         return list(references([getattr(self, name, None) for name in self.template_fields]))

@@ -8,6 +8,7 @@ import os
 import sys
 from collections.abc import Callable, Iterable, Mapping
 from datetime import datetime, timedelta
+from graphlib import TopologicalSorter
 from types import FrameType
 from typing import TYPE_CHECKING, Any
 
@@ -175,10 +176,9 @@ class DAG(_Arguments, LoggingMixin):
         for task in tasks:
             self.add_task(task)
 
-    def link_arguments(self) -> None:
-        """Again, once the file has run: it may have assigned a task's result to a field afterwards."""
-        for task in self.tasks:
-            task.link_arguments()
+    def topological_sort(self, include_subdag_tasks: bool = False) -> tuple[BaseOperator, ...]:
+        order = TopologicalSorter({task.task_id: sorted(task.upstream_task_ids) for task in self.tasks}).static_order()
+        return tuple(self.task_dict[task_id] for task_id in order)
 
     def get_task(self, task_id: str) -> BaseOperator:
         if task_id not in self.task_dict:
@@ -217,6 +217,18 @@ class DAG(_Arguments, LoggingMixin):
     @property
     def owner(self) -> str:
         return ", ".join(sorted({task.owner for task in self.tasks}))
+
+    @property
+    def safe_dag_id(self) -> str:
+        return self.dag_id.replace(".", "__dot__")
+
+    @property
+    def concurrency(self) -> int:
+        return self.max_active_tasks
+
+    @property
+    def relative_fileloc(self) -> str:
+        return os.path.relpath(self.fileloc, settings.DAGS_FOLDER)
 
     @property
     def folder(self) -> str:

@@ -32,7 +32,8 @@ class DagRun(Table, columns=_COLUMNS):
         self.logical_date = self.execution_date = from_iso(row["logical_date"])
         self.data_interval_start = from_iso(row["data_interval_start"])
         self.data_interval_end = from_iso(row["data_interval_end"])
-        self.run_after = from_iso(row["run_after"])
+        self.id: int = row["id"]
+        self.run_after, self.queued_at = from_iso(row["run_after"]), from_iso(row["queued_at"])
         self.start_date, self.end_date = from_iso(row["start_date"]), from_iso(row["end_date"])
 
     def __repr__(self) -> str:

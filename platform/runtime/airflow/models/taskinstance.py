@@ -116,6 +116,17 @@ class TaskInstance(LoggingMixin, Table, columns=_COLUMNS):
         return TaskInstanceKey(self.dag_id, self.task_id, self.run_id, self.try_number, self.map_index)
 
     @property
+    def prev_attempted_tries(self) -> int:
+        return self.try_number
+
+    @property
+    def task_display_name(self) -> str:
+        return self.task.task_display_name if hasattr(self, "task") else self.task_id
+
+    def is_eligible_to_retry(self) -> bool:
+        return self.try_number <= self.max_tries
+
+    @property
     def hostname(self) -> str:
         return socket.gethostname()
 
@@ -127,6 +138,8 @@ class TaskInstance(LoggingMixin, Table, columns=_COLUMNS):
     def log_url(self) -> str:
         index = f"?map_index={self.map_index}" if self.map_index >= 0 else ""
         return f"{self.dag_run.url}/tasks/{quote(self.task_id)}{index}"
+
+    mark_success_url = log_url
 
     def map_length(self) -> int | None:
         return int(host.ask("map_length", task_id=self.task_id)) if self.map_index >= 0 else None

@@ -31,8 +31,18 @@ class Templater:
     def prepare_template(self) -> None:
         """Called before rendering, for subclasses to adjust their fields."""
 
-    def render_template_fields(self, context: Mapping[str, Any], jinja_env: jinja2.Environment | None = None) -> None:
+    def resolve_template_files(self) -> None:
+        """Put each template file's text in place of its name, for `prepare_template` to see."""
+        environment = self.get_template_env()
+        for name in self.template_fields:
+            value = getattr(self, name)
+            if isinstance(value, str) and value.endswith(tuple(self.template_ext)) and environment.loader:
+                setattr(self, name, environment.loader.get_source(environment, value)[0])
         self.prepare_template()
+
+    def render_template_fields(self, context: Mapping[str, Any], jinja_env: jinja2.Environment | None = None) -> None:
+        if type(self).prepare_template is not Templater.prepare_template:
+            self.resolve_template_files()
         self._do_render_template_fields(self, self.template_fields, context, jinja_env, set())
 
     def _do_render_template_fields(

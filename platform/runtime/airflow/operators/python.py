@@ -15,7 +15,7 @@ from airflow.utils.operator_helpers import determine_kwargs
 
 __all__ = ["BranchPythonOperator", "PythonOperator", "ShortCircuitOperator", "get_current_context"]
 
-__getattr__ = aliases.exports(__name__, ["operators.isolated"])
+__getattr__ = aliases.exports(__name__, ["operators.isolated", "decorators"])
 
 _brief = reprlib.Repr()
 _brief.maxstring = _brief.maxother = 1000
@@ -53,7 +53,7 @@ class CallsPython(BaseOperator):
 
     def determine_kwargs(self, context: Any) -> Mapping[str, Any]:
         context.update({"templates_dict": self.templates_dict, **self.op_kwargs})
-        return determine_kwargs(self.python_callable, self.op_args, context, given=self.op_kwargs)
+        return determine_kwargs(self.python_callable, self.op_args, context, self.op_kwargs, self.provide_context)
 
     def call(self, kwargs: Mapping[str, Any]) -> Any:
         result = self.python_callable(*self.op_args, **kwargs)

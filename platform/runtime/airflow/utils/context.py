@@ -22,7 +22,8 @@ from dagyard_runner import host
 if TYPE_CHECKING:
     from airflow.models.taskinstance import TaskInstance
 
-KEYS_OF_1_10 = frozenset({"END_DATE", "end_date", "latest_date", "tables"})
+# Airflow 2 lacks these, so code written for it uses the names for arguments of its own.
+AMBIGUOUS_KEYS = frozenset({"end_date", "tables"})
 _OF_THE_LAST_SUCCESS = ("data_interval_start", "data_interval_end", "start_date", "end_date")
 _NEIGHBOURING_DAYS = ("next", "prev", "yesterday", "tomorrow")
 KNOWN_CONTEXT_KEYS = frozenset({
@@ -110,11 +111,16 @@ def set_current_context(context: Context) -> None:
     _current = context
 
 
+def params_of(ti: TaskInstance) -> ParamsDict:
+    params = ParamsDict(ti.task.dag.params)
+    params.update(ti.task.params)
+    params.update(ti.dag_run.conf)
+    return params
+
+
 def build_context(ti: TaskInstance) -> Context:
     task, run = ti.task, ti.dag_run
-    params = ParamsDict(task.dag.params)
-    params.update(task.params)
-    params.update(run.conf)
+    params = params_of(ti).dump()
     last_success = functools.cache(lambda: run.get_previous_dagrun("success"))
 
     def of_last_success(name: str) -> Any:

@@ -6,20 +6,27 @@ import inspect
 from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
-from airflow.utils.context import KEYS_OF_1_10, context_variables
+from airflow.utils.context import AMBIGUOUS_KEYS, context_variables
 
 __all__ = ["context_to_airflow_vars", "determine_kwargs", "make_kwargs_callable"]
 
 
 def determine_kwargs(
-    func: Callable[..., Any], args: Collection[Any], kwargs: Mapping[str, Any], given: Collection[str] = ()
+    func: Callable[..., Any],
+    args: Collection[Any],
+    kwargs: Mapping[str, Any],
+    given: Collection[str] = (),
+    as_in_1_10: bool = False,
 ) -> dict[str, Any]:
     """The part of `kwargs` that `func` takes after `args`. `given` names the keys that the DAG's author passed."""
     parameters = list(inspect.signature(func).parameters.values())
     positional = [each.name for each in parameters if each.kind <= each.POSITIONAL_OR_KEYWORD][: len(args)]
-    # In Airflow 2, `def load(end_date=None)` gets its default, not the context key that 1.10 had of that name.
-    defaulted = [each.name for each in parameters if each.name in KEYS_OF_1_10 and each.default is not each.empty]
-    withheld = {*positional, *defaulted}.difference(given)
+    defaulted = {each.name for each in parameters if each.default is not each.empty}
+    required = {each.name for each in parameters} - defaulted
+    # Airflow 1.10 passed the context only to a function that asked with provide_context.
+    withheld = {*positional, *(AMBIGUOUS_KEYS & defaulted if as_in_1_10 else AMBIGUOUS_KEYS - required)}.difference(
+        given
+    )
     if parameters and parameters[-1].kind == inspect.Parameter.VAR_KEYWORD:
         names: Collection[str] = kwargs
     else:
