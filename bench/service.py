@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import statistics
 import sys
 import tempfile
@@ -83,6 +84,33 @@ def pages(server: Server) -> Figures:
         ]:
             yield f"page, {name}", milliseconds(visitor.get, page, repeat=5)
             yield f"API v1, {name}", milliseconds(project.http.get, f"{project.api}/v1{path}", repeat=5)
+
+
+@benchmark
+def waiting(server: Server) -> Figures:
+    """What 5,000 deferred time sensors cost the server, and another DAG."""
+    project = server.project().deploy("""
+        from airflow.sensors.time_delta import TimeDeltaSensorAsync
+        with DAG("sleepers", schedule=None):
+            TimeDeltaSensorAsync.partial(task_id="wait").expand(delta=[timedelta(days=1)] * 5000)
+        with DAG("other", schedule=None):
+            last = 0
+            for _ in range(40):
+                last = task(lambda n: n + 1, task_id="add")(last)
+    """)
+    yield "a chain of 40, alone", milliseconds(project.run, "other", repeat=5)
+    run = project.trigger("sleepers")
+    until(lambda: project.get(f"{run.path}/taskInstances", state="deferred", limit=1)["total_entries"] == 5000)
+    time.sleep(10)
+
+    def cpu_seconds() -> float:
+        stats = [Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split() for pid in server.pids("")]
+        return sum(int(ticks) for stat in stats for ticks in stat[11:15]) / os.sysconf("SC_CLK_TCK")
+
+    before = cpu_seconds()
+    time.sleep(30)
+    yield "% of a core while they wait", (cpu_seconds() - before) / 30 * 100
+    yield "a chain of 40, beside them", milliseconds(project.run, "other", repeat=5)
 
 
 @benchmark

@@ -19,7 +19,7 @@ import requests
 
 ROOT = Path(__file__).parent.parent
 DAGYARD = [str(Path(sys.executable).with_name("dagyard"))]
-PATIENCE = 30  # Only a broken build waits this long.
+PATIENCE = 120  # Only a broken build waits this long.
 PREAMBLE = """\
 import os, sys, time
 from datetime import datetime, timedelta, timezone

@@ -94,4 +94,5 @@ def await_pasta(pasta: subprocess.Popen[bytes]) -> None:
         if re.search(rb"^\d+\n", said, re.MULTILINE):
             pasta.stdout.close()  # It ignores SIGPIPE, and must never block on a warning that nobody reads.
             return
-    raise SandboxError(f"pasta did not start: {said.decode(errors='replace').strip().splitlines()[-1:]}")
+    last_line = said.decode(errors="replace").strip().rpartition("\n")[2]
+    raise SandboxError(f"pasta did not start: {last_line}")

@@ -152,7 +152,18 @@ def _key(target: _Keyed | str, known: Iterable[Any]) -> str:
     return f"alias:{target}" if AssetAlias(target) in known else Asset(target).key
 
 
-class OutletEvents:
+class _ByAsset:
+    def __getitem__(self, target: Any) -> Any:
+        raise NotImplementedError
+
+    def for_asset(self, *, name: str | None = None, uri: str | None = None) -> Any:
+        return self[Asset(name, uri)]
+
+    def for_asset_alias(self, *, name: str) -> Any:
+        return self[AssetAlias(name)]
+
+
+class OutletEvents(_ByAsset):
     def __init__(self, outlets: list[Any]) -> None:
         self._outlets = outlets
         self._events: dict[str, _Outlet] = {}
@@ -188,7 +199,7 @@ class AssetEvent:
         self.source_dag_run = row["source_run"] and DagRun.from_row(row["source_run"])
 
 
-class InletEvents:
+class InletEvents(_ByAsset):
     def __init__(self, inlets: list[Any]) -> None:
         self._inlets = inlets
 
@@ -197,7 +208,7 @@ class InletEvents:
         return [AssetEvent(row) for row in host.ask("asset_events", key=key)]
 
 
-class TriggeringEvents(Mapping[Any, list[AssetEvent]]):
+class TriggeringEvents(_ByAsset, Mapping[Any, list[AssetEvent]]):
     """The events that made a run: by URI under Airflow 2's rules, and by asset under Airflow 3's."""
 
     def __init__(self, events: list[AssetEvent]) -> None:

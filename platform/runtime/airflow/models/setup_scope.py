@@ -30,11 +30,17 @@ class SetupScope:
     @staticmethod
     def close() -> None:
         scope = _open.pop()
-        inside = scope._dag.task_dict.keys() - scope._before
-        tasks = [task for task in scope._dag.tasks if task.task_id in inside]
-        cross_downstream(scope._setups, [task for task in tasks if inside.isdisjoint(task.upstream_task_ids)])
-        cross_downstream(work_leaves(tasks), scope._teardowns)
-        cross_downstream(scope._setups, scope._teardowns)
+        made = (task for task in scope._dag.tasks if task.task_id not in scope._before)
+        work = [task for task in made if not (task.is_setup or task.is_teardown)]
+        roots = [task for task in work if not task.upstream_task_ids] or work[:1]
+        leaves = [task for task in work if not task.downstream_task_ids] or work[-1:]
+        cross_downstream(scope._setups, [*roots, *scope._teardowns])
+        cross_downstream(leaves, scope._teardowns)
+        for outer in _open:
+            outer._before.update(task.task_id for task in work)
+        if _open:
+            cross_downstream(_open[-1]._setups, scope._setups)
+            cross_downstream(scope._teardowns, _open[-1]._teardowns)
 
 
 def work_leaves(tasks: list[BaseOperator]) -> list[BaseOperator]:
