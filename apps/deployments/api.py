@@ -29,7 +29,6 @@ class DeploymentList(ProjectAPIView):
     parser_classes = [MultiPartParser]
 
     def post(self, request: Request) -> Response:
-        services.check_upload_size(request)
         upload, author = request.FILES.get("archive"), cast(User, request.user)
         return Response(
             _describe(services.deployment_from_upload(project=self.project, upload=upload, author=author)), 202

@@ -10,7 +10,6 @@ from django.core.files.uploadedfile import UploadedFile
 from django.db import transaction
 from django.db.models import Max
 from django.db.models.functions import Least, Now
-from django.http import HttpRequest
 
 from apps.accounts.models import User
 from apps.deployments import archives, trees
@@ -28,12 +27,6 @@ def active_deployment() -> Deployment | None:
 
 def _newest() -> Deployment | None:
     return Deployment.objects.exclude(status=Deployment.Status.FAILED).order_by("number").last()
-
-
-def check_upload_size(request: HttpRequest) -> None:
-    """Before the body is read."""
-    if int(request.META.get("CONTENT_LENGTH") or 0) > archives.UPLOAD_BYTES + MB:
-        raise TooLargeError(f"The upload is larger than {archives.UPLOAD_BYTES // MB} MB.")
 
 
 def deployment_from_upload(*, project: Project, upload: UploadedFile[Any] | None, author: User) -> Deployment:

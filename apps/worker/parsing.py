@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import logging
 import os
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 from django.conf import settings
-from django.db import connection
+from django.db import InterfaceError, OperationalError, connection
 from django.utils import timezone
 
 from apps.dags.recording import FileReport, deployment_activate, files_record
@@ -22,6 +23,8 @@ from dagyard_sandbox.errors import ProcessError, ProcessTimeoutError, SandboxErr
 from dagyard_sandbox.sandbox import Sandbox
 from dagyard_sandbox.session import Session
 
+log = logging.getLogger(__name__)
+
 _FILES_AT_ONCE = max(8, 2 * (os.cpu_count() or 1))
 
 
@@ -31,21 +34,31 @@ def build(sandboxes: Sandboxes, project: Project, deployment_pk: int) -> None:
         return
     deployment.project = project
     try:
-        # Before the parse, since a file may read at import what a task wrote.
-        if (previous := active_deployment()) and previous.number < deployment.number:
-            _carry(previous, deployment)
-        with sandboxes.use(deployment) as sandbox:
-            with Session(ProjectQuestions(project)) as session:
-                session.fork(sandbox)
-                files = session.order("discover", Discovered, settings.IMPORT_TIMEOUT).files
-            reports = _parse_all(sandbox, project, files)
-    except (SandboxError, ProcessError) as error:
-        subject = "The sandbox failed:" if isinstance(error, SandboxError) else "The search for DAG files"
-        Deployment.objects.filter(pk=deployment.pk).update(
-            status=Deployment.Status.FAILED, failure=f"{subject} {error}."
-        )
+        _build(sandboxes, deployment)
         return
+    except (SandboxError, ProcessError) as error:
+        failure = (
+            f"The sandbox failed: {error}." if isinstance(error, SandboxError) else f"The search for DAG files {error}."
+        )
+    except (OperationalError, InterfaceError):
+        raise
+    except Exception:  # It would fail the same way again, and stay "building" for ever.
+        log.exception("Deployment %s of project %s could not be recorded.", deployment.number, project.pk)
+        failure = "Its DAGs could not be recorded. The server's output has the cause."
+    Deployment.objects.filter(pk=deployment.pk).update(status=Deployment.Status.FAILED, failure=failure)
+
+
+def _build(sandboxes: Sandboxes, deployment: Deployment) -> None:
+    # Before the parse, since a file may read at import what a task wrote.
+    if (previous := active_deployment()) and previous.number < deployment.number:
+        _carry(previous, deployment)
+    with sandboxes.use(deployment) as sandbox:
+        with Session(ProjectQuestions(deployment.project)) as session:
+            session.fork(sandbox)
+            files = session.order("discover", Discovered, settings.IMPORT_TIMEOUT).files
+        reports = _parse_all(sandbox, deployment.project, files)
     deployment_activate(deployment=deployment, reports=reports)
+    sandboxes.tidy(deployed=deployment.project_id)
 
 
 def reparse(sandboxes: Sandboxes, project: Project, _: int) -> None:

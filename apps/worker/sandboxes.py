@@ -124,8 +124,8 @@ class Sandboxes:
             for each in self._imports.pop(pk, {}).values():
                 each.drop()
 
-    def tidy(self) -> None:
-        """End what has not been used for a while."""
+    def tidy(self, *, deployed: int | None = None) -> None:
+        """End what has not been used for a while, and at once the older sandboxes of a project just deployed."""
         now = time.monotonic()
         with self._lock:
             imports = [(pk, each) for pk, found in self._imports.items() for each in found.values()]
@@ -133,7 +133,8 @@ class Sandboxes:
             ending, projects = [], set()
             for rank, (used_at, pk) in enumerate(idle):
                 project = self._slots[pk].project_id
-                stale = now - used_at > (REUSE_SECONDS if project in projects else IDLE_SECONDS)
+                patience = IDLE_SECONDS if project not in projects else 0 if project == deployed else REUSE_SECONDS
+                stale = now - used_at > patience
                 projects.add(project)
                 if stale or rank >= IDLE_SANDBOXES:
                     ending.append(self._slots.pop(pk))

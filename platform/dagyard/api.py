@@ -6,7 +6,6 @@ import json
 from http import HTTPStatus
 from typing import IO, Any
 
-from django.core.exceptions import RequestDataTooBig
 from django.http import HttpRequest, HttpResponse, JsonResponse
 from django.views.defaults import page_not_found
 from rest_framework import serializers
@@ -47,11 +46,16 @@ def _deeper_than(levels: int, value: Any) -> bool:
     return levels < 0 or any(_deeper_than(levels - 1, part) for part in parts)
 
 
+def error_body(status: int, detail: str) -> dict[str, Any]:
+    """`title` and `status` are what clients of Airflow's v1 read."""
+    return {"detail": detail, "title": HTTPStatus(status).phrase, "status": status}
+
+
 def not_found(request: HttpRequest, exception: Exception) -> HttpResponse:
     if "/api/" not in request.path:
         return page_not_found(request, exception)
     detail = "Dagyard has no such call. docs/reference/api.md lists those that it has."
-    return JsonResponse({"detail": detail, "title": "Not Found", "status": 404}, status=404)
+    return JsonResponse(error_body(404, detail), status=404)
 
 
 def validated(serializer: type[serializers.Serializer[Any]], request: Request, **options: Any) -> dict[str, Any]:
@@ -71,16 +75,12 @@ def _sentences(detail: Any) -> str:
 
 
 def handle_exception(error: Exception, context: dict[str, Any]) -> Response | None:
-    """Every error has `detail` as one text. `title` and `status` are what clients of Airflow's v1 read."""
     if isinstance(error, InvalidError):
         response: Response | None = Response(str(error), error.status)
-    elif isinstance(error, RequestDataTooBig):
-        response = Response("The request's body is too large.", 413)
     else:
         from rest_framework.views import exception_handler  # That module loads our parser, so not before now.
 
         response = exception_handler(error, context)
     if response is not None:
-        status = HTTPStatus(response.status_code)
-        response.data = {"detail": _sentences(response.data), "title": status.phrase, "status": status.value}
+        response.data = error_body(response.status_code, _sentences(response.data))
     return response

@@ -1,8 +1,15 @@
 from collections.abc import Callable
 
-from django.http import HttpRequest, HttpResponse, HttpResponseBadRequest
+from django.contrib import messages
+from django.http import HttpRequest, HttpResponse, HttpResponseBadRequest, HttpResponseRedirect, JsonResponse
+from django.utils.http import escape_leading_slashes
 from django_htmx.http import HttpResponseClientRedirect
 
+from apps.deployments.archives import UPLOAD_BYTES
+from dagyard.api import error_body
+from dagyard_core.limits import MB
+
+_MOST_TO_DROP = 2000 * MB
 Handler = Callable[[HttpRequest], HttpResponse]
 
 
@@ -25,5 +32,23 @@ def whole_page_redirects(get_response: Handler) -> Handler:
         if response.status_code == 302 and "HX-Request" in request.headers:
             return HttpResponseClientRedirect(response["Location"])
         return response
+
+    return middleware
+
+
+def refuse_huge_bodies(get_response: Handler) -> Handler:
+    """Before anything stores one. It is read and dropped, or most clients would see a broken pipe and no reason."""
+
+    def middleware(request: HttpRequest) -> HttpResponse:
+        if int(request.META.get("CONTENT_LENGTH") or 0) <= UPLOAD_BYTES + MB:
+            return get_response(request)
+        for _ in range(_MOST_TO_DROP // MB):
+            if not request.read(MB):
+                break
+        reason = f"The upload is larger than {UPLOAD_BYTES // MB} MB."
+        if "/api/" in request.path:
+            return JsonResponse(error_body(413, reason), status=413)
+        messages.error(request, f"{reason} Nothing was deployed.")
+        return HttpResponseRedirect(escape_leading_slashes(request.get_full_path()))
 
     return middleware

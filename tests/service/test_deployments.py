@@ -99,6 +99,8 @@ def test_damage_anywhere_is_refused_or_harmless(project, pack):
 def test_the_page_gives_the_reason_too(settled, visitor):
     page = submit(visitor, f"{settled.page}/deployments", files={"archive": ("notes.txt", b"hello")}).text
     assert "notes.txt is not a zip, a tar or a .py file" in page
+    page = submit(visitor, f"{settled.page}/deployments", files={"archive": ("big.zip", bytes(150 << 20))}).text
+    assert "The upload is larger than 100 MB. Nothing was deployed." in page
 
 
 @pytest.mark.parametrize(
@@ -246,7 +248,8 @@ def test_pitfall_19_top_level_code_that_hangs_or_exits(tmp_path):
 
         def only_fork_servers_are_left():
             python = set(server.pids("dagyard_runner")) - set(server.pids("bwrap"))
-            return not any(descendants(pid) for pid in python) and not server.pids("sleep 4321")
+            # Each has one child, forked ahead of its next job.
+            return all(len(descendants(pid)) <= 1 for pid in python) and not server.pids("sleep 4321")
 
         until(only_fork_servers_are_left)
 

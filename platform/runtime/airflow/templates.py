@@ -32,7 +32,7 @@ _FILTERS = {name: _filter(format_date) for name, format_date in DATE_FORMATS.ite
 
 def environment(dag: DAG, *, native: bool | None = None) -> jinja2.Environment:
     options: dict[str, Any] = {
-        "loader": jinja2.FileSystemLoader([dag.folder, *map(os.fspath, dag.template_searchpath or ())]),
+        "loader": jinja2.FileSystemLoader([dag.folder, *map(os.fspath, dag.template_searchpath or ())], "utf-8-sig"),
         "undefined": dag.template_undefined,
         "extensions": ["jinja2.ext.do"],
         "cache_size": 0,

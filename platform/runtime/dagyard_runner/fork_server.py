@@ -38,6 +38,7 @@ class _Child:
 class _Server:
     def __init__(self, control: socket.socket) -> None:
         self.control: socket.socket | None = control
+        self.spare: tuple[int, socket.socket] | None = None
         self.children: dict[int, _Child] = {}
         self.lifelines: dict[int, _Child] = {}
         self.alarm, self.alarm_input = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
@@ -49,48 +50,64 @@ class _Server:
 
     def run(self) -> int:
         while self.control or self.children:
+            if self.control and not self.spare and (channel := self.fork()):
+                return channel
             soonest = min((child.deadline for child in self.children.values()), default=math.inf)
             wait = None if soonest == math.inf else max(0, (soonest - time.monotonic()) * 1000)
             ready = dict(self.poller.poll(wait))
             for descriptor in ready.keys() & self.lifelines.keys():
                 self.listen(descriptor)
-            if self.control and self.control.fileno() in ready and (channel := self.fork(self.control)):
-                return channel
             if self.alarm in ready:
                 os.read(self.alarm, 4096)
                 self.reap()
+            if self.control and self.spare and self.control.fileno() in ready:
+                self.hand_over(self.control, *self.spare)
             for child in self.children.values():
                 if child.deadline <= time.monotonic():
                     child.signal(signal.SIGKILL)
                     child.deadline = math.inf
         os._exit(0)
 
-    def fork(self, control: socket.socket) -> int | None:
-        """Returns the channel, in the child."""
-        descriptors = socket.recv_fds(control, 1, 3)[1]
-        if not descriptors:
-            self.poller.unregister(control)
-            control.close()
-            self.control = None
-            return None
-        channel, output, lifeline = descriptors
+    def fork(self) -> int | None:
+        """Fork ahead of the next request, which then need not wait for it. Returns the channel, in the child."""
+        ours, theirs = socket.socketpair()
         if pid := os.fork():
-            os.close(channel)
-            os.close(output)
-            self.children[pid] = self.lifelines[lifeline] = _Child(pid, lifeline)
-            self.poller.register(lifeline, select.POLLIN)
+            theirs.close()
+            self.spare = pid, ours
             return None
         os.setsid()
         _prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
         signal.set_wakeup_fd(-1)
         signal.signal(signal.SIGCHLD, self.on_child)
-        control.close()
+        for link in filter(None, (self.control, ours)):
+            link.close()
+        for descriptor in (self.alarm, self.alarm_input, *self.lifelines):
+            os.close(descriptor)
+        with theirs:
+            if not (descriptors := socket.recv_fds(theirs, 1, 2)[1]):
+                os._exit(0)
+        channel, output = descriptors
         os.dup2(output, 1)
         os.dup2(output, 2)
-        for descriptor in (output, lifeline, self.alarm, self.alarm_input, *self.lifelines):
-            os.close(descriptor)
+        os.close(output)
         os.set_inheritable(channel, False)
         return channel
+
+    def hand_over(self, control: socket.socket, pid: int, link: socket.socket) -> None:
+        self.spare = None
+        with link:
+            if not (descriptors := socket.recv_fds(control, 1, 3)[1]):
+                self.poller.unregister(control)
+                control.close()
+                self.control = None
+                return
+            channel, output, lifeline = descriptors
+            with suppress(ConnectionError):  # If it has just died, that is reported as for any child.
+                socket.send_fds(link, [b"f"], [channel, output])
+        os.close(channel)
+        os.close(output)
+        self.children[pid] = self.lifelines[lifeline] = _Child(pid, lifeline)
+        self.poller.register(lifeline, select.POLLIN)
 
     def listen(self, lifeline: int) -> None:
         child = self.lifelines[lifeline]
@@ -111,7 +128,10 @@ class _Server:
             child.deadline = deadline
 
     def reap(self) -> None:
-        while self.children and (ended := os.waitpid(-1, os.WNOHANG))[0]:
+        while (self.children or self.spare) and (ended := os.waitpid(-1, os.WNOHANG))[0]:
+            if self.spare and self.spare[0] == ended[0]:
+                self.spare[1].close()
+                self.spare = None
             if child := self.children.pop(ended[0], None):
                 with suppress(ProcessLookupError):
                     os.killpg(child.pid, signal.SIGKILL)
