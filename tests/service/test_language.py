@@ -361,3 +361,22 @@ def test_an_alias_and_a_schedule_by_asset_or_time(server):
     runs = project.finished_runs("consume", 2)
     assert [run["run_type"] for run in runs] == ["scheduled", "asset_triggered"]
     assert (first.xcom("t"), Run(project, "consume", runs[1]["dag_run_id"]).xcom("t")) == ([], [{"rows": 3}])
+
+
+def test_operators_from_a_plugin_of_airflow_1_10(project):
+    project.deploy(
+        {
+            "plugins/__init__.py": "from airflow.plugins_manager import AirflowPlugin\nimport operators\n"
+            "class Mine(AirflowPlugin):\n    name, operators = 'mine', [operators.Stage]",
+            "plugins/operators/__init__.py": "from airflow.models import BaseOperator\n"
+            "class Stage(BaseOperator):\n    def execute(self, context):\n        return 'staged'",
+            "plugins/broken.py": "AirflowPlugin",
+            "dags/a.py": code("""
+            from airflow.operators import Stage
+            from airflow.operators.mine import Stage as Same
+            with DAG("dag", schedule=None):
+                Stage(task_id="a") >> Same(task_id="b")
+        """),
+        }
+    )
+    assert project.run("dag").xcom("b") == "staged"

@@ -133,5 +133,24 @@ class _Finder:
         vars(module)["__getattr__"] = exports(module.__name__, module.__spec__.loader_state)
 
 
+class _PluginFinder(_Finder):
+    """Airflow 1.10's `airflow.operators.<plugin>`, and the same for hooks, sensors and macros."""
+
+    def find_spec(self, name: str, path: object = None, target: object = None) -> ModuleSpec | None:
+        package, _, plugin_name = name.rpartition(".")
+        if package not in ("airflow.operators", "airflow.hooks", "airflow.sensors", "airflow.macros"):
+            return None
+        from airflow.plugins_manager import plugins
+
+        for plugin in plugins():
+            if plugin.name == plugin_name:
+                return ModuleSpec(name, self, loader_state=getattr(plugin, package.removeprefix("airflow.")))  # type: ignore[arg-type]
+        return None
+
+    def exec_module(self, module: ModuleType) -> None:
+        assert module.__spec__
+        vars(module).update({each.__name__: each for each in module.__spec__.loader_state})
+
+
 def install() -> None:
-    sys.meta_path.append(_Finder())
+    sys.meta_path += [_Finder(), _PluginFinder()]

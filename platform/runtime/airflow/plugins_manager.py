@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -12,6 +11,9 @@ from airflow import settings
 
 class AirflowPlugin:
     name: str | None = None
+    operators: Sequence[Any] = ()
+    sensors: Sequence[Any] = ()
+    hooks: Sequence[Any] = ()
     macros: Sequence[Any] = ()
     timetables: Sequence[Any] = ()
 
@@ -20,12 +22,17 @@ class AirflowPlugin:
         pass
 
 
-@functools.cache
+_plugins: list[type[AirflowPlugin]] | None = None
+
+
 def plugins() -> list[type[AirflowPlugin]]:
     """Loaded when first needed, so that a broken plugin harms only the DAGs that use one."""
     from dagyard_runner import loader
 
-    found = []
+    global _plugins
+    if _plugins is not None:  # Also while they load, when one of them imports from another.
+        return _plugins
+    _plugins = []
     for path in sorted(Path(settings.PLUGINS_FOLDER).rglob("*.py")):
         if b"AirflowPlugin" not in path.read_bytes():
             continue
@@ -34,5 +41,7 @@ def plugins() -> list[type[AirflowPlugin]]:
         except Exception as error:
             print(f"The plugin {path} did not load: {loader.summary(error)}")
             continue
-        found += [each for each in values if isinstance(each, type) and issubclass(each, AirflowPlugin) and each.name]
-    return found
+        _plugins += [
+            each for each in values if isinstance(each, type) and issubclass(each, AirflowPlugin) and each.name
+        ]
+    return _plugins
