@@ -54,7 +54,10 @@ class Attempt(TaskQuestions):
         died = False
         try:
             with self._session, self._sandboxes.use(self.claim.version.deployment) as sandbox:
-                outcome = self._run_in(sandbox)
+                kept = self._sandboxes.import_of(self.claim.run_pk, self.claim.version.deployment.pk)
+                if (outcome := self._run_in(sandbox, kept)).import_is_stale:
+                    kept.reusable = False
+                    outcome = self._run_in(sandbox, kept)
         except SandboxError as error:  # The task has not begun, so this costs it no try.
             log.warning("A sandbox did not start: %s", error)
             self._log.say(f"The sandbox did not start ({error}). Trying again in {_SANDBOX_RETRY_SECONDS} s.")
@@ -71,8 +74,9 @@ class Attempt(TaskQuestions):
             self.claim, replace(outcome, error=self.masker.mask(outcome.error)[:4000]), self._log.finish(), died
         )
 
-    def _run_in(self, sandbox: Sandbox) -> Outcome:
-        self._get_process(sandbox)
+    def _run_in(self, sandbox: Sandbox, kept: Import) -> Outcome:
+        self.importing = True
+        self._get_process(sandbox, kept)
         self.importing = False
         task = self.claim.version.graph.tasks.get(self.claim.task_id)
         # The process interrupts itself on time. This is for one that ignores that.
@@ -89,9 +93,8 @@ class Attempt(TaskQuestions):
                 self._log.say(f"During its callbacks, the task's process {error}.")
         return outcome
 
-    def _get_process(self, sandbox: Sandbox) -> None:
+    def _get_process(self, sandbox: Sandbox, kept: Import) -> None:
         """Leave the session with a process that has the DAG, forked from an earlier import if that is safe."""
-        kept = self._sandboxes.import_of(self.claim.run_pk, self.claim.version.deployment.pk)
         if kept.reusable:
             with kept.lock:  # Tasks that start together wait for the first one's import.
                 if kept.server and kept.holds(self.claim.vault_revision):

@@ -26,6 +26,8 @@ def plan(sandboxes: Sandboxes, project: Project, dag_pk: int) -> None:
     dag = Dag.objects.get(pk=dag_pk)
     version, questions = current_version(dag), ProjectQuestions(project)
     undated = list(dag.runs.filter(state="queued", logical_date__isnull=False, data_interval_end=None))
+    if not undated and (dag.is_paused or not dag.is_active):
+        return
     basis = {
         "last": dag.last_interval,
         "promised": dag.upcoming if dag.is_planned else None,

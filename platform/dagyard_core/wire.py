@@ -137,6 +137,7 @@ class Outcome:
     deferral: Deferral | None = None
     updates: tuple[AssetUpdate, ...] = ()
     callbacks_follow: bool = False
+    import_is_stale: bool = False  # The task did not begin, and needs a process that imports its file anew.
 
     def __post_init__(self) -> None:
         if not (abs(self.length or 0) <= limits.INTEGER and 0 <= (self.wait_seconds or 0) <= LONGEST_WAIT):

@@ -241,6 +241,13 @@ def test_each_task_sees_its_file_as_if_freshly_imported(project):
             with DAG("disk", schedule=None):
                 task(lambda: marker.touch(), task_id="touch")() >> task(lambda: existed, task_id="look")()
         """),
+            "dags/config.txt": "deployed",
+            "dags/config.py": code("""
+            path = Path(__file__).with_suffix(".txt")
+            text = path.read_text()
+            with DAG("config", schedule=None):
+                task(lambda: path.write_text("rewritten"), task_id="write")() >> task(lambda: text, task_id="look")()
+        """),
             "dags/seeded.py": code("""
             import random
             random.seed(7)
@@ -254,6 +261,7 @@ def test_each_task_sees_its_file_as_if_freshly_imported(project):
     assert [look[:2] for look in looks] == [[1, "red"], [1, "red"], [1, "blue"]]
     assert len({look[2] for look in looks}) == 3
     assert project.run("disk").xcom("look") is True
+    assert project.run("config").xcom("look") == "rewritten"
     run = project.run("seeded")
     assert run.xcom("one") == run.xcom("two")
 

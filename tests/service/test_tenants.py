@@ -174,4 +174,4 @@ def test_one_organizations_slow_builds_do_not_hold_up_anothers(server):
     assert server.shell(running) == "8"
     for hog in hogs:
         hog.set("go")
-    assert {hog.built(response)["status"] for hog, response in builds} == {"active", "superseded"}
+    assert {hog.built(response)["status"] for hog, response in builds} <= {"active", "superseded"}

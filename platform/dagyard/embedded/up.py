@@ -6,6 +6,7 @@ import http.client
 import os
 import signal
 import socket
+import subprocess
 import sys
 import tempfile
 from pathlib import Path
@@ -60,7 +61,7 @@ def _serve(supervisor: Supervisor, data: config.DataFolder, listener: socket.soc
     supervisor.start(
         Part("The web server", [*web, "--log-level=warning"], options={"pass_fds": [listener.fileno()]}),
         Part("The scheduler", [*_CELERY, "dagyard.celery", "beat", "--loglevel=warning"]),
-        Part("The worker", worker),
+        Part("The worker", worker, options={"stdout": subprocess.DEVNULL}),
         ready=lambda: _healthy(listener.getsockname()[1]),
     )
     print(greeting, flush=True)

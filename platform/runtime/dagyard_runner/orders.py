@@ -59,6 +59,8 @@ def obey(channel: socket.socket) -> NoReturn:
 def _obey(channel: socket.socket) -> None:
     host.connect(channel)
     dag: DAG | None = None
+    file: loader.File | None = None
+    reused = False
     while True:
         order = host.receive()
         body = order["body"]
@@ -68,12 +70,16 @@ def _obey(channel: socket.socket) -> None:
             case "parse":
                 return host.done(_parse(**body))
             case "load":
-                dag, loaded = _load(**body)
+                file = loader.load(body.pop("file"))
+                dag, loaded = _check(file, **body)
                 host.done(loaded)
             case "serve":
                 _become_fork_server()
+                reused = True
             case "plan" if dag:
                 return host.done(_plan(dag, **body))
+            case "run" if reused and file and file.watch.is_stale():
+                return host.done(wire.Outcome("up_for_reschedule", import_is_stale=True))
             case "run" if dag:
                 return run_task(dag, body)
             case "call_back" if dag:
@@ -108,8 +114,7 @@ def _parse(file: str) -> wire.Parsed:
     return wire.Parsed(tuple(specs), loaded.problem, loaded.watch.volatile, lines)
 
 
-def _load(file: str, dag_id: str, shape: str | None) -> tuple[DAG | None, wire.Loaded]:
-    loaded = loader.load(file)
+def _check(loaded: loader.File, dag_id: str, shape: str | None) -> tuple[DAG | None, wire.Loaded]:
     if not (dag := loaded.dags.get(dag_id)):
         return None, wire.Loaded(loaded.problem or wire.Problem(f"The file no longer defines the DAG {dag_id!r}."))
     try:

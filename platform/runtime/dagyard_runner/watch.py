@@ -29,6 +29,7 @@ class Watch:
         self.volatile = False  # It read something that can change.
         self.leaves_traces = False  # A fork of this process would not be like a fresh import.
         self.read_clock = False
+        self._deployed_files: dict[str, object] = {}
         self._clock = clock
         self._on = False
 
@@ -56,6 +57,10 @@ class Watch:
             or random.getstate() != self._random
             or _numpy_is_seeded()
         )
+
+    def is_stale(self) -> bool:
+        """Whether a task has since written to one of the deployment's files that the import read."""
+        return any(stamp(path) != read for path, read in self._deployed_files.items())
 
     def _watching(self, original: Callable[..., Any]) -> Callable[..., Any]:
         def watched(path: Any, *args: Any, **kwargs: Any) -> Any:
@@ -92,6 +97,8 @@ class Watch:
         deployed = name.replace(wire.HOME, wire.SOURCE, 1)
         untouched = name != deployed and stamp(deployed) and (os.path.isdir(deployed) or stamp(deployed) == stamp(name))
         self.volatile |= listing or not untouched
+        if untouched and not os.path.isdir(deployed):
+            self._deployed_files[name] = stamp(name)
         self._on = True
 
     def _profile(self, frame: FrameType, event: str, function: Any) -> None:
