@@ -63,5 +63,5 @@ def carry(toolchain: Toolchain, old: Workspace, new: Workspace) -> None:
     work = tenant_folder(new.disk / "work")
     if not (work / old.name).is_dir():
         return
-    mounts = [Mount(old.source, "/old"), Mount(new.source, "/new"), Mount(work, "/work", writable=True)]
+    mounts = [Mount(old.source, "/old"), Mount(new.source, "/new"), Mount(work, "/copies", writable=True)]
     Jail(toolchain, ["dagyard_runner.working_copy", old.name, new.name], mounts=mounts).wait(START_SECONDS)

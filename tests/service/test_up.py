@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from support import DAGYARD, ROOT, Project, Server, code, command_line, descendants, http, until
+from support import DAGYARD, PATIENCE, ROOT, Project, Server, code, command_line, descendants, http, until
 
 SIMPLE = 'with DAG("simple", schedule=None):\n    BashOperator(task_id="work", bash_command="echo %s")'
 AS_A_USER = ["unshare", "--map-user=1000", "--map-group=1000", *DAGYARD]
@@ -41,7 +41,7 @@ def test_stopping_leaves_no_process_and_a_restart_goes_on(tmp_path, how):
         run = project.trigger("long").wait_for_log("work", "begun\n")
         family = descendants(server.process.pid)
         server.process.send_signal(how)
-        assert server.process.wait() == (-how if how == signal.SIGKILL else 0)
+        assert server.process.wait(PATIENCE) == (-how if how == signal.SIGKILL else 0)
         until(lambda: not any(map(command_line, family)), "every process to end")
     with server:
         assert (run.wait().state, run.tries()) == ("success", {"work": 2})

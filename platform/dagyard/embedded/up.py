@@ -24,7 +24,7 @@ _CELERY = (*_PYTHON, "celery", "--quiet", "--app")
 
 
 def run(data: config.DataFolder, port: int, folder: Path | None) -> None:
-    for number in (signal.SIGTERM, signal.SIGHUP):
+    for number in (signal.SIGINT, signal.SIGTERM):  # A shell starts background jobs with SIGINT ignored.
         signal.signal(number, signal.default_int_handler)
     os.environ |= {"DAGYARD_DATA": str(data.root), "DAGYARD_CACHE": str(config.cache_folder())}
     os.environ["DJANGO_SETTINGS_MODULE"] = "dagyard.settings"

@@ -88,4 +88,4 @@ def _link(source: Path, target: Path) -> None:
 
 
 if __name__ == "__main__":
-    carry(Path("/old"), Path("/work", sys.argv[1]), Path("/new"), Path("/work", sys.argv[2]))
+    carry(Path("/old"), Path("/copies", sys.argv[1]), Path("/new"), Path("/copies", sys.argv[2]))
