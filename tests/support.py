@@ -93,6 +93,7 @@ def descendants(pid):
 def http():
     session = requests.Session()
     session.trust_env = False
+    session.headers["Connection"] = "close"  # Or a request could meet the server closing an idle connection.
     return session
 
 

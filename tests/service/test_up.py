@@ -64,14 +64,12 @@ def test_a_second_start_adds_no_rows_and_keeps_the_keys(tmp_path):
 def test_any_part_that_dies_is_started_again(tmp_path):
     with Server(tmp_path) as server:
         project = server.project().deploy(SIMPLE % "back")
-        for words in ("postgres -D", "redis-server", "gunicorn", "celery beat", "apps.worker.tasks"):
-            old = server.pids(words)[0]
-            os.kill(old, signal.SIGKILL)
-            until(
-                lambda words=words, old=old: (
-                    set(server.pids(words)) - {old} and server.output.count("starting it again")
-                )
-            )
+        parts = ("postgres -D", "redis-server", "gunicorn", "celery beat", "apps.worker.tasks")
+        for count, words in enumerate(parts, 1):
+            old = server.pids(words)
+            os.kill(old[0], signal.SIGKILL)
+            until(lambda count=count: server.output.count("starting it again") >= count)
+            until(lambda old=old: not any(map(command_line, old)))
             until(server.healthy)
             until(lambda: project.request("GET", "/dags").ok)
             assert project.run("simple").xcom("work") == "back"
