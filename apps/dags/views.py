@@ -2,19 +2,22 @@ from __future__ import annotations
 
 from django.conf import settings
 from django.core.paginator import Paginator
-from django.http import HttpRequest, HttpResponse
+from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.views.decorators.http import require_POST
 
 from apps.dags.models import Dag
 from apps.dags.selectors import current_version, dag_get
 from apps.dags.services import dag_set_paused
+from apps.deployments import trees
 from apps.deployments.models import Deployment
 from apps.deployments.services import active_deployment
 from apps.projects.access import project_page, show
 from apps.projects.models import Project
 from apps.runs.models import DagRun
 from apps.runs.selectors import recent_runs
+
+CODE_ON_A_PAGE = 1_000_000
 
 
 @project_page
@@ -42,6 +45,17 @@ def dag_page(request: HttpRequest, project: Project, dag_id: str) -> HttpRespons
     dag = dag_get(project, dag_id)
     page = Paginator(DagRun.objects.filter(dag=dag).order_by("-pk"), 50).get_page(request.GET.get("page"))
     return show(request, "dags/detail.html", "runs", dag=dag, version=current_version(dag), page=page)
+
+
+@project_page
+def code_page(request: HttpRequest, project: Project, dag_id: str) -> HttpResponse:
+    version = current_version(dag := dag_get(project, dag_id))
+    source = trees.read_text(version.deployment.archive, version.deployment.digest, version.file, CODE_ON_A_PAGE)
+    if source is None:
+        raise Http404(f"{version.file} is not in the deployment.")
+    return show(
+        request, "dags/code.html", dag=dag, version=version, source=source, is_cut=len(source) == CODE_ON_A_PAGE
+    )
 
 
 @require_POST

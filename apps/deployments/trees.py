@@ -125,6 +125,15 @@ def fetch(archive: str, tree_digest: str) -> Path:
     return tree
 
 
+def read_text(archive: str, tree_digest: str, name: str, limit: int) -> str | None:
+    """The start of one of a tree's files. The name may have come from a sandbox, so it is not trusted."""
+    tree = fetch(archive, tree_digest).resolve()
+    if not (path := (tree / name).resolve()).is_relative_to(tree) or not path.is_file():
+        return None
+    with path.open(encoding="utf-8-sig", errors="replace") as file:
+        return file.read(limit)
+
+
 def keep(root: Path, tree_digest: str) -> None:
     """Move an unpacked tree to where `fetch` looks."""
     stamp = 1_700_000_000

@@ -13,6 +13,7 @@ _RUN = "/dags/<dag_id>/runs/<run_id>"
 project_pages = [
     path("", dags.dag_list, name="dags"),
     path("/dags/<dag_id>", dags.dag_page, name="dag"),
+    path("/dags/<dag_id>/code", dags.code_page, name="dag_code"),
     path("/dags/<dag_id>/pause", dags.pause, name="dag_pause"),
     path("/dags/<dag_id>/trigger", runs.trigger, name="dag_trigger"),
     path(_RUN, runs.run_page, name="run"),

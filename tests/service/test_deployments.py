@@ -204,7 +204,7 @@ def test_pitfall_17_a_zip_of_the_folder_itself(project):
     assert "No DAG was found in dags/" in project.deploy({"dags/notes.txt": ""}, clean=False)["warnings"][0]
 
 
-def test_pitfall_18_modules_of_the_same_name_stay_apart(server):
+def test_pitfall_18_modules_of_the_same_name_stay_apart(server, visitor):
     source = """
         import json
         from common.settings import NAME
@@ -225,6 +225,7 @@ def test_pitfall_18_modules_of_the_same_name_stay_apart(server):
     for dag_id in "ab":
         for name, project in projects.items():
             assert project.run(dag_id).xcom("t") == [name, dag_id, "1"]
+            assert f"with DAG(&quot;{dag_id}&quot;" in visitor.get(f"{project.page}/dags/{dag_id}/code").text
             assert project.get(f"/dags/{dag_id}")["fileloc"] == f"/opt/airflow/dags/{dag_id}/etl.py"
 
 

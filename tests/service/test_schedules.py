@@ -131,10 +131,13 @@ def test_pitfall_5_two_schedulers_and_a_restart_give_one_run_for_each_cause(tmp_
         try:
             project = server.project().deploy(
                 """
+                from airflow import Dataset
                 start = datetime.fromisoformat(%r)
                 with DAG("often", schedule=timedelta(seconds=0.25), start_date=start, end_date=start + timedelta(seconds=11.9)):
                     arms = [BashOperator(task_id=arm, bash_command="echo {{ ts }} {{ task.task_id }} >> /data/ran") for arm in "ab"]
-                    arms >> EmptyOperator(task_id="join")
+                    arms >> EmptyOperator(task_id="join", outlets=[Dataset("joined")])
+                with DAG("consumer", schedule=[Dataset("joined")], is_paused_upon_creation=False):
+                    EmptyOperator(task_id="t")
                 with DAG("count", schedule=None):
                     BashOperator(task_id="lines", bash_command="echo $(wc -l < /data/ran) $(sort -u /data/ran | wc -l)")
             """
@@ -145,6 +148,16 @@ def test_pitfall_5_two_schedulers_and_a_restart_give_one_run_for_each_cause(tmp_
             os.kill(*server.pids("dagyard.celery beat"), signal.SIGKILL)
             runs = project.finished_runs("often", 48)
             counted = project.run("count").xcom("lines")
+
+            def consumed():
+                paths = [
+                    f"/dags/consumer/dagRuns/{run['dag_run_id']}/upstreamAssetEvents"
+                    for run in project.runs("consumer")
+                ]
+                return [event["id"] for path in paths for event in project.get(path)["asset_events"]]
+
+            until(lambda: len(set(consumed())) == 48)
+            assert len(consumed()) == 48
         finally:
             for process in second:
                 process.terminate()
