@@ -63,7 +63,12 @@ class Mount(NamedTuple):
 
 def tenant_folder(path: Path) -> Path:
     """Make a folder that code in a sandbox can write to."""
+    # A link here would have one of the host's folders mounted in its place. Once a folder, no sandbox can replace it.
+    if path.is_symlink() or path.is_file():
+        path.unlink(missing_ok=True)
     path.mkdir(parents=True, exist_ok=True)
+    if path.is_symlink():
+        raise SandboxError(f"{path.name} on the project's disk is a link")
     if os.geteuid() == 0:
         os.chown(path, HOST_TENANT, HOST_TENANT, follow_symlinks=False)
     path.chmod(0o755)  # In case a task closed it.

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from dagyard_sandbox.jail import tenant_folder
 from support import code, until
 
 SHELL = code("""
@@ -184,3 +185,27 @@ def test_the_egress_rule_on_a_network_of_our_own(tmp_path):
 def test_no_damage_to_the_disk_stops_the_next_deployment(box, damage):
     shell(box, damage)
     assert shell(box.deploy({"dags/shell.py": SHELL}), "echo fine") == "fine"
+
+
+def test_links_that_tasks_made_cannot_put_a_host_folder_in_place_of_a_working_copy(project, tmp_path):
+    (host := tmp_path / "host").mkdir(mode=0o700)
+    (host / "private").touch()
+    late = code(f"""
+        with DAG("late", schedule=None):
+            task(lambda: wait_for("go") or os.mkdir("a") or os.symlink({str(host)!r}, "a/3") or Path("z").touch(), task_id="t")()
+    """)
+    run = project.deploy({"dags/late.py": late}).trigger("late").wait_for("t", "running")
+    shell(project.deploy({"dags/shell.py": SHELL}), "ln -s .. a")
+    project.set("go")
+    run.wait()
+    jobs = f"from apps.jobs.models import Job; print(Job._base_manager.filter(project__slug={project.slug!r}).count())"
+    until(lambda: project.server.shell(jobs) == "0")
+    assert shell(project.deploy({"dags/shell.py": SHELL}), "ls z private 2>/dev/null; true") == "z"
+    assert (os.listdir(host), host.stat().st_mode & 0o777) == (["private"], 0o700)
+
+
+def test_a_link_is_never_taken_for_a_tenants_folder(tmp_path):
+    (tmp_path / "host").mkdir(mode=0o700)
+    (tmp_path / "copy").symlink_to("host")
+    assert not tenant_folder(tmp_path / "copy").is_symlink()
+    assert (tmp_path / "host").stat().st_mode & 0o777 == 0o700

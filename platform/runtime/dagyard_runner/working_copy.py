@@ -61,6 +61,9 @@ def carry(old_source: Path, old_copy: Path, new_source: Path, new_copy: Path) ->
         carried = json.loads((old_copy / _CARRIED).read_text() or "{}")
         for folder, folders, files in os.walk(old_copy):
             here = Path(folder).relative_to(old_copy)
+            if not (new_copy / here).resolve().is_relative_to(new_copy):  # A task made a link that leads out of it.
+                folders.clear()
+                continue
             links = [name for name in folders if Path(folder, name).is_symlink()]
             folders[:] = [name for name in folders if name != "__pycache__"]
             if not (old_source / here).is_dir() and str(here) not in carried:
