@@ -23,6 +23,7 @@ from dagyard.errors import InvalidError, TooLargeError
 from dagyard_core.limits import MB
 
 UPLOAD_BYTES = 100 * MB
+UPLOAD_TOO_LARGE = f"The upload is larger than {UPLOAD_BYTES // MB} MB."
 UNPACKED_BYTES = 500 * MB
 ENTRIES = 50_000
 _LONGEST_PATH = 1000

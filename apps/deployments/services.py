@@ -18,7 +18,6 @@ from apps.jobs.models import Job
 from apps.jobs.services import job_request
 from apps.projects.models import Project
 from dagyard.errors import InvalidError, TooLargeError
-from dagyard_core.limits import MB
 
 
 def active_deployment() -> Deployment | None:
@@ -33,7 +32,7 @@ def deployment_from_upload(*, project: Project, upload: UploadedFile[Any] | None
     if upload is None or upload.file is None:
         raise InvalidError("No file came. Send a zip, a tar or a .py file in the multipart field “archive”.")
     if (upload.size or 0) > archives.UPLOAD_BYTES:
-        raise TooLargeError(f"The upload is larger than {archives.UPLOAD_BYTES // MB} MB.")
+        raise TooLargeError(archives.UPLOAD_TOO_LARGE)
     file, name = upload.file, upload.name or "The upload"
     deployment = _deploy(project, lambda into: archives.unpack(file, name, into), name, author, always=True)
     assert deployment

@@ -5,7 +5,7 @@ from __future__ import annotations
 import logging
 from datetime import timedelta
 
-from django.db import InterfaceError, OperationalError, transaction
+from django.db import transaction
 from django.utils import timezone
 from django_scopes import scope
 
@@ -64,7 +64,7 @@ def _schedule_one() -> bool:
             try:
                 with transaction.atomic():
                     dag_schedule(dag)
-            except (OperationalError, InterfaceError):
+            except db.PASSING_ERRORS:
                 raise
             except Exception:  # One DAG must not hold up everyone's.
                 log.exception("The DAG %s of project %s could not be scheduled.", dag.dag_id, dag.project_id)

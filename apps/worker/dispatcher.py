@@ -9,7 +9,7 @@ from collections import deque
 from uuid import UUID
 
 from django.conf import settings
-from django.db import InterfaceError, OperationalError, connection, transaction
+from django.db import connection, transaction
 
 from apps.runs import claims
 from apps.runs.logs import Piece
@@ -21,8 +21,6 @@ from dagyard import db
 from dagyard_core.wire import Outcome
 
 log = logging.getLogger(__name__)
-
-_PASSING = (OperationalError, InterfaceError)  # A lost connection or a deadlock, and no fault of what was written.
 
 
 def _deadline() -> float:
@@ -66,7 +64,7 @@ class Dispatcher:
         try:
             return self._commit(results, claiming=not self._draining)
         except Exception as error:
-            if results and not isinstance(error, _PASSING):
+            if results and not isinstance(error, db.PASSING_ERRORS):
                 log.exception("Results could not be recorded together, so each is tried by itself.")
                 self._commit_singly(results)
                 return 0
@@ -83,7 +81,7 @@ class Dispatcher:
                 try:
                     self._commit([result], claiming=False)
                     break
-                except _PASSING:
+                except db.PASSING_ERRORS:
                     raise
                 except Exception:
                     log.exception("The result of task instance %s could not be recorded.", claim.pk)

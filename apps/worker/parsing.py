@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 from django.conf import settings
-from django.db import InterfaceError, OperationalError, connection
+from django.db import connection
 from django.utils import timezone
 
 from apps.dags.recording import FileReport, deployment_activate, files_record
@@ -18,6 +18,7 @@ from apps.projects.models import Project
 from apps.worker.questions import ProjectQuestions
 from apps.worker.sandboxes import Sandboxes, carry
 from apps.worker.validation import check_spec
+from dagyard import db
 from dagyard_core.wire import Discovered, Parsed, Problem
 from dagyard_sandbox.errors import ProcessError, ProcessTimeoutError, SandboxError
 from dagyard_sandbox.sandbox import Sandbox
@@ -40,7 +41,7 @@ def build(sandboxes: Sandboxes, project: Project, deployment_pk: int) -> None:
         failure = (
             f"The sandbox failed: {error}." if isinstance(error, SandboxError) else f"The search for DAG files {error}."
         )
-    except (OperationalError, InterfaceError):
+    except db.PASSING_ERRORS:
         raise
     except Exception:  # It would fail the same way again, and stay "building" for ever.
         log.exception("Deployment %s of project %s could not be recorded.", deployment.number, project.pk)

@@ -6,9 +6,11 @@ import json
 from typing import Any, TypeVar
 
 import psycopg
-from django.db import connection, models
+from django.db import InterfaceError, OperationalError, connection, models
 from psycopg.rows import namedtuple_row
 
+# A lost connection or a deadlock: no fault of what was written, so it pays to try again.
+PASSING_ERRORS = (OperationalError, InterfaceError)
 M = TypeVar("M", bound=models.Model)
 
 

@@ -5,7 +5,7 @@ from django.http import HttpRequest, HttpResponse, HttpResponseBadRequest, HttpR
 from django.utils.http import escape_leading_slashes
 from django_htmx.http import HttpResponseClientRedirect
 
-from apps.deployments.archives import UPLOAD_BYTES
+from apps.deployments.archives import UPLOAD_BYTES, UPLOAD_TOO_LARGE
 from dagyard.api import error_body
 from dagyard_core.limits import MB
 
@@ -45,10 +45,9 @@ def refuse_huge_bodies(get_response: Handler) -> Handler:
         for _ in range(_MOST_TO_DROP // MB):
             if not request.read(MB):
                 break
-        reason = f"The upload is larger than {UPLOAD_BYTES // MB} MB."
         if "/api/" in request.path:
-            return JsonResponse(error_body(413, reason), status=413)
-        messages.error(request, f"{reason} Nothing was deployed.")
+            return JsonResponse(error_body(413, UPLOAD_TOO_LARGE), status=413)
+        messages.error(request, f"{UPLOAD_TOO_LARGE} Nothing was deployed.")
         return HttpResponseRedirect(escape_leading_slashes(request.get_full_path()))
 
     return middleware
