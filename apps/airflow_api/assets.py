@@ -9,11 +9,12 @@ from rest_framework import serializers
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from apps.airflow_api.base import AirflowView, Json, compared, containing, one_of, ranges
+from apps.airflow_api.base import AirflowView, Json, PartitionKey, compared, containing, one_of, ranges
 from apps.assets import services
 from apps.assets.models import Asset, AssetEvent
 from apps.runs.selectors import run_get
 from dagyard.api import validated
+from dagyard_core.wire import AssetUpdate
 
 
 class DatasetEventBody(serializers.Serializer[Any]):
@@ -23,6 +24,7 @@ class DatasetEventBody(serializers.Serializer[Any]):
 
 class AssetEventBody(serializers.Serializer[Any]):
     asset_id = serializers.IntegerField()
+    partition_key = PartitionKey()
     extra = serializers.DictField(allow_null=True, default=None)
 
 
@@ -35,7 +37,11 @@ class _Assets(AirflowView):
         known = services.describe_event(event)
         common = {name: value for name, value in known.items() if name.startswith("source_") and name != "source_run"}
         common |= {"id": event.pk, "extra": event.extra, "timestamp": self.date(event.created_at)}
-        names = {"dataset_uri": event.asset.uri} if self.v1 else {"uri": event.asset.uri, "name": event.asset.name}
+        names = (
+            {"dataset_uri": event.asset.uri}
+            if self.v1
+            else {"uri": event.asset.uri, "name": event.asset.name, "partition_key": event.partition_key}
+        )
         return common | names | {f"{self.word}_id": event.asset_id}
 
 
@@ -68,9 +74,8 @@ class EventList(_Assets):
         wanted = {"uri": body["dataset_uri"]} if self.v1 else {"pk": body["asset_id"]}
         if not (asset := Asset.objects.filter(**wanted).first()):
             raise Http404(f"No DAG names that {self.word}.")
-        return Response(
-            self.describe(services.event_create(project=self.project, asset=asset, extra=body["extra"] or {}))
-        )
+        update = AssetUpdate(asset.name, asset.uri, body["extra"] or {}, partition_key=body.get("partition_key"))
+        return Response(self.describe(services.event_create(project=self.project, update=update)))
 
 
 class UpstreamEvents(_Assets):

@@ -15,6 +15,7 @@ from rest_framework.response import Response
 
 from apps.projects.access import ProjectAPIView
 from dagyard.errors import InvalidError
+from dagyard_core.wire import check_partition_key
 
 M = TypeVar("M", bound=Model)
 Json = dict[str, Any]
@@ -28,6 +29,18 @@ def parse(field: serializers.Field[Any, Any, Any, Any], name: str, text: str) ->
         return field.run_validation(text)
     except serializers.ValidationError as error:
         raise serializers.ValidationError({name: error.detail}) from None
+
+
+class PartitionKey(serializers.CharField):
+    def __init__(self) -> None:
+        super().__init__(required=False, allow_null=True)
+
+    def to_internal_value(self, data: Any) -> str:
+        try:
+            check_partition_key(key := super().to_internal_value(data))
+        except ValueError as error:
+            raise serializers.ValidationError(str(error)) from None
+        return key
 
 
 def one_of(column: str, choices: Iterable[str] = ()) -> Filter:

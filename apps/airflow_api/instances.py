@@ -49,7 +49,7 @@ class Clearing(_Reach, RunClearing):
     end_date = serializers.DateTimeField(allow_null=True, default=None)
     only_failed = serializers.BooleanField(default=True)
     only_running = serializers.BooleanField(default=False)
-    # There are no sub-DAGs, so these change nothing.
+    # A SubDagOperator that runs again always runs its sub-DAG again, so these change nothing.
     include_subdags = serializers.BooleanField(default=False)
     include_parentdag = serializers.BooleanField(default=False)
     # A cleared task in a run that stayed finished would never start, so runs are always reset.
@@ -79,6 +79,7 @@ class InstanceView(AirflowView):
             "dag_run_id": run.run_id,
             "task_id": instance.task_id,
             "map_index": instance.map_index,
+            "rendered_map_index": instance.label,
             "state": instance.state,
             "try_number": instance.try_number,
             "max_tries": instance.max_tries,
@@ -143,6 +144,15 @@ class InstanceDetail(InstanceView):
             dry_run=body.get("dry_run", self.v1),
         )
         return Response(self.describe(named)) if self.v1 else self.listing(changed or [named])
+
+
+class Links(AirflowView):
+    parameters = ("map_index",)
+
+    def get(self, request: Request, dag_id: str, run_id: str, task_id: str) -> Response:
+        run = run_get(self.project, dag_id, run_id)
+        links = instance_get(run, task_id, self.number("map_index", -1, minimum=-1)).links or {}
+        return Response(links if self.v1 else {"extra_links": links, "total_entries": len(links)})
 
 
 class Clear(InstanceView):

@@ -6,7 +6,7 @@ from rest_framework import serializers
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from apps.airflow_api.base import AirflowView, Json, containing, one_of, ranges
+from apps.airflow_api.base import AirflowView, Json, PartitionKey, containing, one_of, ranges
 from apps.dags.selectors import dag_get
 from apps.runs.editing import run_mark
 from apps.runs.models import DagRun
@@ -25,6 +25,7 @@ class NewRun(serializers.Serializer[Any]):
     data_interval_start = serializers.DateTimeField(required=False, allow_null=True)
     data_interval_end = serializers.DateTimeField(required=False, allow_null=True)
     run_after = serializers.DateTimeField(required=False, allow_null=True)
+    partition_key = PartitionKey()
     conf = serializers.DictField(required=False, allow_null=True)
     note = serializers.CharField(required=False, allow_null=True, allow_blank=True, max_length=1000)
 
@@ -51,7 +52,13 @@ def describe_run(view: AirflowView, run: DagRun, dag_id: str) -> Json:
     if view.v1:
         return common | {"execution_date": common["logical_date"], "external_trigger": run.run_type == RunType.MANUAL}
     duration = (run.ended_at - run.started_at).total_seconds() if run.started_at and run.ended_at else None
-    return common | {"run_after": view.date(run.run_after), "queued_at": view.date(run.queued_at), "duration": duration}
+    return common | {
+        "run_after": view.date(run.run_after),
+        "queued_at": view.date(run.queued_at),
+        "duration": duration,
+        "partition_key": run.partition_key,
+        "partition_date": view.date(run.partition_date),
+    }
 
 
 class RunList(AirflowView):
@@ -89,6 +96,7 @@ class RunList(AirflowView):
             run_after=body.get("run_after"),
             conf=body.get("conf"),
             note=body.get("note"),
+            partition_key=body.get("partition_key"),
         )
         return Response(describe_run(self, run, dag_id))
 

@@ -10,6 +10,7 @@ from rest_framework.response import Response
 from apps.airflow_api.base import AirflowView, Json, compared, containing
 from apps.runs.models import DagRun, XCom
 from apps.runs.selectors import instance_get, run_get
+from apps.runs.xcoms import text_of
 
 
 class XComView(AirflowView):
@@ -51,9 +52,9 @@ class XComDetail(XComView):
         if not (xcom := instance.xcoms.filter(key=key).first()):
             raise Http404(f"The task {instance} has no XCom with the key {key}.")
         try:
-            value = json.loads(xcom.value, parse_constant=str)  # JSON has no NaN, so it is given as text.
+            value = json.loads(text := text_of(xcom), parse_constant=str)  # JSON has no NaN, so it is given as text.
         except (ValueError, RecursionError):
-            value = xcom.value
+            value = text
         return Response(
             self.describe(xcom, run, dag_id) | {"value": str(value) if self.flag("stringify", self.v1) else value}
         )

@@ -23,6 +23,7 @@ class AssetEvent(TenantModel):
     asset = models.ForeignKey(Asset, models.CASCADE, related_name="events")
     extra = JSONTextField(default=dict)
     aliases = models.JSONField(default=list)
+    partition_key = models.TextField(null=True)
     source = models.ForeignKey(TaskInstance, models.SET_NULL, null=True, related_name="+")
     created_at = models.DateTimeField(auto_now_add=True)
 
@@ -43,6 +44,7 @@ class Arrival(TenantModel):
     dag = models.ForeignKey(Dag, models.CASCADE, related_name="+", db_index=False)
     event = models.ForeignKey(AssetEvent, models.CASCADE, related_name="arrivals")
     key = models.TextField()
+    partition = models.TextField(null=True, help_text="The partition of the DAG that the event's own was mapped to.")
     run = models.ForeignKey(DagRun, models.CASCADE, null=True, related_name="+")
 
     class Meta:

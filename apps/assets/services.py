@@ -41,7 +41,12 @@ def events_record(
         if not (asset := Asset.objects.filter(name=update.name).first()):
             _ensure(project, {update.name: update.uri})
             asset = Asset.objects.get(name=update.name)
-        fields = {"extra": update.extra, "aliases": update.aliases, "source_id": source_pk}
+        fields = {
+            "extra": update.extra,
+            "aliases": update.aliases,
+            "source_id": source_pk,
+            "partition_key": update.partition_key,
+        }
         events.append(event := AssetEvent.objects.create(project=project, asset=asset, **fields))
         keys = [f"name:{update.name}", f"uri:{update.uri}", *(f"alias:{alias}" for alias in update.aliases)]
         waiting = Subscription.objects.filter(key__in=keys, dag__is_active=True, dag__is_paused=False)
@@ -51,9 +56,9 @@ def events_record(
 
 
 @transaction.atomic
-def event_create(*, project: Project, asset: Asset, extra: dict[str, Any]) -> AssetEvent:
+def event_create(*, project: Project, update: AssetUpdate) -> AssetEvent:
     """An update that happened outside any task."""
-    (event,), dags = events_record(project, [AssetUpdate(asset.name, asset.uri, extra)])
+    (event,), dags = events_record(project, [update])
     runs_end([], also_check=dags)
     return event
 
@@ -83,6 +88,7 @@ def describe_event(event: AssetEvent) -> dict[str, Any]:
         "uri": event.asset.uri,
         "extra": event.extra,
         "aliases": event.aliases,
+        "partition_key": event.partition_key,
         "timestamp": event.created_at,
         "source_dag_id": source and source.run.dag.dag_id,
         "source_run_id": source and source.run.run_id,

@@ -28,6 +28,7 @@ class Dag(TenantModel):
     owners = JSONTextField(default=list)
     max_active_runs = models.IntegerField()
     max_active_tasks = models.IntegerField()
+    has_watchers = models.BooleanField(db_default=False)
     parsed_at = models.DateTimeField()
 
     last_interval_start = models.DateTimeField(null=True)

@@ -24,7 +24,7 @@ from dagyard_core.wire import Parsed, Problem
 REPARSE_INTERVAL = timedelta(minutes=5)
 _COPIED = [
     "version", "is_active", "has_import_error", "file", "display_name", "description", "schedule_summary", "tags",
-    "owners", "max_active_runs", "max_active_tasks", "parsed_at", "is_planned", "check_at",
+    "owners", "max_active_runs", "max_active_tasks", "parsed_at", "is_planned", "check_at", "has_watchers",
 ]  # fmt: skip
 
 
@@ -137,6 +137,7 @@ def _describe(dag: Dag, path: str, spec: DagSpec, now: datetime) -> None:
     dag.is_active, dag.has_import_error, dag.file, dag.parsed_at = True, False, path, now
     dag.display_name, dag.description = spec.display_name or spec.dag_id, spec.description
     dag.schedule_summary, dag.tags, dag.owners = spec.schedule.summary, spec.tags, spec.owners
+    dag.has_watchers = bool(spec.watchers)
     if dag.pk and dag.max_active_runs != spec.max_active_runs:
         dag.check_at = now
     dag.max_active_runs, dag.max_active_tasks = spec.max_active_runs, spec.max_active_tasks

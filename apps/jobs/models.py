@@ -13,6 +13,8 @@ class Job(TenantModel):
         REPARSE = "reparse", "Parse again the files that are due for it"
         CARRY = "carry", "Bring what tasks wrote in an older deployment's copy into the active one"
         PLAN = "plan", "Evaluate a DAG's timetable"
+        PARTITION = "partition", "Map the partitions of waiting asset events to a DAG's runs"
+        ERRAND = "errand", "Ask a DAG's code something that a request is waiting for"
         CALLBACK = "callback", "Call a DAG's callback, or that of a task whose process died"
         TRIGGERS = "triggers", "Run the triggers of a deployment's deferred tasks, for as long as there are any"
 
@@ -28,3 +30,12 @@ class Job(TenantModel):
             models.Index(fields=["due_at"], name="job_due", condition=models.Q(lease=None)),
             models.Index(fields=["lease_expires_at"], name="job_leased", condition=models.Q(lease__isnull=False)),
         ]
+
+
+class Errand(TenantModel):
+    """A question for a DAG's own code, whose answer a request is waiting for. Only a worker has sandboxes."""
+
+    version = models.ForeignKey("dags.DagVersion", models.CASCADE, related_name="+", db_index=False)
+    order = models.TextField()
+    reply = models.TextField(null=True)
+    failure = models.TextField(blank=True)

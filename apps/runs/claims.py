@@ -94,6 +94,7 @@ def _claim(row: Any) -> Claim:
 def claim_of(instance: Any, run: Any, version: Version, *, vault_revision: int = 0) -> Claim:
     names = ("task_id", "map_index", "try_number", "max_tries")
     job = {name: getattr(instance, name) for name in (*names, "reschedules", "started_at", "first_started_at")}
+    job["id"] = instance.pk
     job["run"] = describe_run(run, version.spec.dag_id)
     if instance.deferral:
         job["deferral"] = deferrals.unseal(version.project, instance.deferral)
@@ -222,6 +223,7 @@ SELECT ti.id, ti.lease, ti.task_id, ti.map_index, ti.try_number, ti.max_tries, t
 FROM claimed ti, LATERAL (
     SELECT run.id AS run_pk, run.version_id, run.edits, run.run_id, run.run_type, run.state, run.conf, run.logical_date,
         run.data_interval_start, run.data_interval_end, run.run_after, run.queued_at, run.started_at,
+        run.partition_key, run.partition_date,
         project.vault_revision
     FROM runs_dagrun run JOIN projects_project project ON project.id = run.project_id WHERE run.id = ti.run_id LIMIT 1
 ) place

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import json
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from datetime import datetime
 
 from django.db import transaction
-from django.db.models import Case, F, QuerySet, Value, When
+from django.db.models import F, QuerySet
 from django.utils import timezone
 
 from apps.dags.models import Dag
@@ -16,9 +19,11 @@ from apps.jobs.services import wake
 from apps.runs import progress
 from apps.runs.endings import Ending, instances_stop, runs_end
 from apps.runs.models import DagRun, TaskInstance, XCom
+from apps.runs.resets import instances_reset, run_reopen
 from apps.runs.scheduling import dag_schedule
 from dagyard_core.graph import Graph
 from dagyard_core.states import FAILURES, RunState, TaskState
+from dagyard_core.wire import MARKS_KEY
 
 Target = tuple[str, int | None]  # A task, and one of its map indexes or all.
 
@@ -63,19 +68,49 @@ def _rows(instances: Iterable[TaskInstance]) -> QuerySet[TaskInstance]:
     return TaskInstance.objects.filter(pk__in=[instance.pk for instance in instances])
 
 
-@transaction.atomic
 def instances_clear(
     *, dag: Dag, runs: QuerySet[DagRun], selection: Selection, newest_version: bool = True, dry_run: bool = False
 ) -> list[TaskInstance]:
-    """Returns the instances as they were. One that is running is stopped, and runs again only once it has."""
-    locked = list(runs) if dry_run else _lock(runs)
-    instances = replace(selection, with_setups=True).of(locked, current_version(dag).graph)
+    """Returns the instances as they were. One that is running is stopped, and runs again only once it has.
+
+    An ExternalTaskMarker among them clears the task that it names too, and all downstream of that. Each DAG has a
+    transaction of its own, since runs cannot be locked after a DAG.
+    """
+    cleared, marks = _clear(dag, runs, selection, newest_version, dry_run)
+    followed: set[str] = set()
+    while marks:
+        if (mark := marks.pop()) not in followed:
+            followed.add(mark)
+            if target := _marked_by(mark):
+                more, further = _clear(*target, newest_version, dry_run)
+                cleared, marks = cleared + more, marks + further
+    return list(dict.fromkeys(cleared))
+
+
+def _marked_by(mark: str) -> tuple[Dag, QuerySet[DagRun], Selection] | None:
+    with suppress(Dag.DoesNotExist, ValueError, TypeError):  # Any task can push an XCom of that key.
+        dag_id, task_id, date = map(str, json.loads(mark))
+        dag = Dag.objects.get(dag_id=dag_id)
+        runs = dag.runs.filter(logical_date=datetime.fromisoformat(date))
+        return dag, runs, Selection([(task_id, None)], downstream=True)
+    return None
+
+
+@transaction.atomic
+def _clear(
+    dag: Dag, runs: QuerySet[DagRun], selection: Selection, newest_version: bool, dry_run: bool
+) -> tuple[list[TaskInstance], list[str]]:
+    locked, version = list(runs) if dry_run else _lock(runs), current_version(dag)
+    instances = replace(selection, with_setups=True).of(locked, version.graph)
+    marks = XCom.objects.filter(instance__in=_rows(instances), key=MARKS_KEY).values_list("value", flat=True)
+    found = instances, list(marks)
     if not dry_run:
-        _reset(instances, current_version(dag).deployment.dialect)
+        instances_reset(_rows(instances), version.deployment.dialect)
         touched = {instance.run_id for instance in instances}
-        whole = selection == Selection()
+        if whole := selection == Selection():
+            _rows(instances).exclude(loop=None).update(loop=None)
         _resume(dag, [run for run in locked if whole or run.pk in touched], newest_version=newest_version)
-    return instances
+    return found
 
 
 @transaction.atomic
@@ -97,7 +132,7 @@ def instances_mark(
     for run in (run for run in locked if run.pk in marked):
         targets = [(instance.task_id, instance.map_index) for instance in marked[run.pk]]
         blocked = Selection(version.graph.relatives(targets, upstream=False), states=FAILURES).of([run], version.graph)
-        _reset(set(blocked).difference(marked[run.pk]), version.deployment.dialect)
+        instances_reset(_rows(set(blocked).difference(marked[run.pk])), version.deployment.dialect)
     _resume(dag, [run for run in locked if run.pk in marked], newest_version=False)
     return instances
 
@@ -121,38 +156,10 @@ def run_mark(*, run: DagRun, state: RunState) -> None:
     wake("dispatch")
 
 
-def _reset(instances: Collection[TaskInstance], dialect: int) -> None:
-    rows = _rows(instances).filter(state__isnull=False)
-    if dialect == 3:
-        XCom.objects.filter(instance__in=rows).delete()
-    # A try that was cut short between two pokes keeps its number and its log. Airflow 3 numbers the next one at once.
-    rows.filter(try_is_open=True, log_size__gt=0, lease=None).update(try_is_open=False)
-    if dialect == 3:
-        rows.filter(try_is_open=False, lease=None).update(try_number=F("try_number") + 1, try_is_open=True, log_size=0)
-    rows.filter(lease=None).update(started_at=None)
-    rows.update(
-        state=Case(When(lease__isnull=False, then=Value(TaskState.RESTARTING.value)), default=None),
-        first_started_at=None,
-        ended_at=None,
-        due_at=None,
-        deferral=None,
-        reschedules=0,
-        error="",
-        result_length=None,
-        skips=None,
-    )
-
-
 def _resume(dag: Dag, runs: list[DagRun], *, newest_version: bool) -> None:
-    """Finished runs queue again, and so wait their turn under max_active_runs."""
     dag = dag_lock(dag.pk)
     for run in runs:
-        run.revision, run.edits = run.revision + 1, run.edits + 1
-        if newest_version:
-            run.version_id = current_version(dag).pk
-        if not run.is_active:
-            run.state, run.queued_at, run.started_at, run.ended_at = RunState.QUEUED.value, timezone.now(), None, None
-        run.save(update_fields=["revision", "edits", "version", "state", "queued_at", "started_at", "ended_at"])
+        run_reopen(run, dag.version_id if newest_version else None)
         if run.state == RunState.RUNNING:
             progress.refresh(run)
     dag_schedule(dag_lock(dag.pk))

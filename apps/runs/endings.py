@@ -105,7 +105,8 @@ JOIN deployments_deployment deployment ON deployment.id = version.deployment_id
 _STOP = """
 UPDATE runs_taskinstance SET
     state = CASE WHEN state IS NULL THEN %(waiting)s::text
-        WHEN state IN ('running', 'restarting', 'deferred', 'up_for_reschedule') THEN %(begun)s::text
+        WHEN state IN ('running', 'restarting', 'deferred', 'awaiting_input', 'up_for_reschedule')
+            THEN %(begun)s::text
         ELSE %(ready)s::text END,
     ended_at = now(), due_at = NULL, deferral = NULL, try_is_open = false, error = %(reason)s
 WHERE run_id = %(run)s AND task_id <> ALL(%(spare)s::text[]) AND (state IS NOT NULL OR %(waiting)s::text IS NOT NULL)

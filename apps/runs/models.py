@@ -24,6 +24,9 @@ class DagRun(TenantModel):
     data_interval_start = models.DateTimeField(null=True)
     data_interval_end = models.DateTimeField(null=True)
     run_after = models.DateTimeField()
+    partition_key = models.TextField(null=True)
+    partition_date = models.DateTimeField(null=True)
+    backfill = models.ForeignKey("Backfill", models.SET_NULL, null=True, related_name="+", db_index=False)
     conf = JSONTextField(default=dict)
     note = models.TextField(null=True)
     queued_at = models.DateTimeField()
@@ -63,6 +66,8 @@ def describe_run(run: Any, dag_id: str) -> dict[str, Any]:
         "data_interval_start",
         "data_interval_end",
         "run_after",
+        "partition_key",
+        "partition_date",
     )
     dates = {"id": run.pk, "queued_at": run.queued_at, "start_date": run.started_at, "end_date": run.ended_at}
     return {"dag_id": dag_id, **{name: getattr(run, name) for name in names}, **dates}
@@ -100,6 +105,9 @@ class TaskInstance(TenantModel):
     error = models.TextField(db_default="")
     result_length = models.IntegerField(null=True)
     skips = JSONTextField(null=True)
+    label = models.TextField(null=True, help_text="Its map_index_template, rendered.")
+    links = JSONTextField(null=True)
+    loop = models.TextField(null=True, help_text="Of a loop's gate: what the iteration under way knows of the last.")
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["run", "task_id", "map_index"], name="one_instance_in_a_run")]
@@ -147,7 +155,8 @@ class LogChunk(TenantModel):
 class XCom(TenantModel):
     instance = models.ForeignKey(TaskInstance, models.CASCADE, related_name="xcoms", db_index=False)
     key = models.CharField(max_length=512)
-    value = models.TextField(help_text="Tagged JSON, as the sandbox wrote it.")
+    value = models.TextField(help_text="Tagged JSON, as the sandbox wrote it. Empty if it is in a file.")
+    file = models.CharField(max_length=200, db_default="")
     created_at = models.DateTimeField()
 
     class Meta:
@@ -179,3 +188,75 @@ class Pool(TenantModel):
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["project", "name"], name="one_pool_of_a_name")]
+
+
+class Backfill(TenantModel):
+    """Runs of a DAG for a range of past dates. They are made as room appears, under a limit of their own."""
+
+    class Reprocess(models.TextChoices):
+        NONE = "none", "Dates that have no run"
+        FAILED = "failed", "Those, and dates whose run failed"
+        COMPLETED = "completed", "Every date, again if it has run"
+
+    dag = models.ForeignKey(Dag, models.CASCADE, related_name="backfills")
+    from_date = models.DateTimeField()
+    to_date = models.DateTimeField()
+    conf = JSONTextField(null=True)
+    reprocess = models.CharField(max_length=20, choices=Reprocess)
+    newest_version = models.BooleanField(help_text="Whether a run that is run again moves to the newest version.")
+    max_active_runs = models.IntegerField()
+    is_paused = models.BooleanField(default=False)
+    created_at = models.DateTimeField(auto_now_add=True)
+    updated_at = models.DateTimeField(auto_now=True)
+    completed_at = models.DateTimeField(null=True)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["dag"], condition=Q(completed_at=None), name="one_backfill")]
+
+
+class BackfillDate(TenantModel):
+    """It waits until it has a run, or a reason to have none."""
+
+    backfill = models.ForeignKey(Backfill, models.CASCADE, related_name="dates")
+    run_after = models.DateTimeField()
+    start = models.DateTimeField()
+    end = models.DateTimeField()
+    run = models.ForeignKey(DagRun, models.SET_NULL, null=True, related_name="+")
+    is_waiting = models.BooleanField(default=True)
+    reason = models.CharField(max_length=20, null=True)
+
+    class Meta:
+        indexes = [models.Index(fields=["backfill", "id"], name="date_waiting", condition=Q(is_waiting=True))]
+
+
+class InputRequest(TenantModel):
+    """The last question that a task put to a person."""
+
+    instance = models.OneToOneField(TaskInstance, models.CASCADE, related_name="+")
+    question = JSONTextField(help_text="A `dagyard_core.wire.Question`.")
+    created_at = models.DateTimeField()
+    answer = JSONTextField(null=True)
+
+
+class StateEntry(TenantModel):
+    """A value that a task keeps for its later tries, or for whoever next works on an asset."""
+
+    instance = models.ForeignKey(TaskInstance, models.CASCADE, null=True, related_name="+")
+    asset = models.TextField(null=True)
+    key = models.CharField(max_length=512)
+    value = models.TextField()
+    expires_at = models.DateTimeField(null=True)
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(
+                fields=["project", "instance", "asset", "key"], nulls_distinct=False, name="one_state_of_a_key"
+            )
+        ]
+
+
+class Litter(models.Model):
+    """A file in storage whose XCom is gone. A trigger in the database writes these, whatever deleted the row."""
+
+    file = models.CharField(max_length=200)
+    due_at = models.DateTimeField(db_index=True, help_text="A little later, since a reader may have its name.")

@@ -7,20 +7,24 @@ from collections import OrderedDict
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from django.db.models import F
 from django_scopes import scope
 
 from apps.assets.services import events_record
 from apps.jobs.models import Job
 from apps.jobs.services import job_request, wake
-from apps.runs import deferrals, progress
+from apps.runs import deferrals, inputs, progress
 from apps.runs.claims import Claim
 from apps.runs.endings import callback_request, instances_stop
 from apps.runs.logs import Piece
+from apps.runs.models import DagRun, TaskInstance, XCom
+from apps.runs.resets import instances_reset
 from dagyard import db
+from dagyard_core import limits
 from dagyard_core.progress import Instance
 from dagyard_core.retries import retry_delay, state_after_failure
 from dagyard_core.states import RunState, TaskState
-from dagyard_core.wire import Outcome
+from dagyard_core.wire import Outcome, Repeat
 
 _RUNS_REMEMBERED = 2000
 
@@ -56,8 +60,8 @@ class Recorder:
         tracked = {}
         for run in (run for run in runs if run.state == RunState.RUNNING):
             revision, known = self._runs.pop(run.id, (None, None))
-            if known is None or revision != run.revision - 1 or run.id in aftermath.stopped_runs:
-                known = progress.load(run.id, run.version_id, run.logical_date)
+            if known is None or revision != run.revision - 1 or run.id in aftermath.changed_runs:
+                known = progress.load(run)
             else:
                 for row in (row for row in finished if row.run_id == run.id):
                     state, skips = row.state and TaskState(row.state), row.skips and json.loads(row.skips)
@@ -76,7 +80,7 @@ class _Aftermath:
     """What outcomes set off beyond their runs' graphs."""
 
     def __init__(self) -> None:
-        self.stopped_runs: set[int] = set()
+        self.changed_runs: set[int] = set()
         self.dags_to_check: set[int] = set()
 
     def add(self, result: Result, state: TaskState) -> None:
@@ -85,6 +89,13 @@ class _Aftermath:
             with scope(project=version.project):
                 _, dags = events_record(version.project, outcome.updates, source_pk=claim.pk)
             self.dags_to_check |= dags
+        if outcome.question:
+            with scope(project=version.project):
+                inputs.request_store(claim.pk, version.project, outcome.question)
+        if outcome.repeat and state == TaskState.SUCCESS:
+            with scope(project=version.project):
+                _repeat(claim, outcome.repeat)
+            self.changed_runs.add(claim.run_pk)
         if outcome.deferral and outcome.deferral.trigger:
             job_request(project_id=version.project.pk, kind=Job.Kind.TRIGGERS, subject=version.deployment.pk)
         if result.died and (task := version.graph.tasks.get(claim.task_id)) and task.calls_back:
@@ -99,7 +110,16 @@ class _Aftermath:
                 reason=f"The DAG fails fast, and {claim.task_id} failed.",
                 spare=[task.task_id for task in version.spec.tasks if task.role == "teardown"],
             )
-            self.stopped_runs.add(claim.run_pk)
+            self.changed_runs.add(claim.run_pk)
+
+
+def _repeat(gate: Claim, repeat: Repeat) -> None:
+    """An iteration of a loop is one more try of each of its tasks."""
+    instances = TaskInstance.objects.filter(run=gate.run_pk, task_id__in=repeat.task_ids)
+    XCom.objects.filter(instance__in=instances).delete()
+    instances_reset(instances, dialect=2)  # Which numbers a try only when it starts.
+    TaskInstance.objects.filter(pk=gate.pk).update(loop=repeat.memory.replace("\0", ""))
+    DagRun.objects.filter(pk=gate.run_pk).update(edits=F("edits") + 1)
 
 
 def _row(result: Result) -> dict[str, Any]:
@@ -108,11 +128,12 @@ def _row(result: Result) -> dict[str, Any]:
     task = claim.version.graph.tasks.get(claim.task_id)
     if state == TaskState.UP_FOR_RESCHEDULE:
         wait = outcome.wait_seconds or 0
-    elif state == TaskState.DEFERRED:
+    elif outcome.deferral:
         wait = outcome.wait_seconds
     elif state == TaskState.FAILED and task and not outcome.final:
         state = state_after_failure(try_number=claim.try_number, max_tries=claim.max_tries)
-        wait = retry_delay(task, claim.try_number, seed=str(claim.pk)) if state == TaskState.UP_FOR_RETRY else None
+        if state == TaskState.UP_FOR_RETRY and (wait := outcome.wait_seconds) is None:
+            wait = retry_delay(task, claim.try_number, seed=str(claim.pk))
     succeeded = state == TaskState.SUCCESS
     return {
         "id": claim.pk,
@@ -126,6 +147,8 @@ def _row(result: Result) -> dict[str, Any]:
         "skips": json.dumps(outcome.skips) if succeeded and outcome.skips else None,
         "deferral": outcome.deferral and deferrals.seal(claim.version.project, outcome.deferral),
         "deployment": claim.version.deployment.pk if outcome.deferral and outcome.deferral.trigger else None,
+        "label": outcome.label and outcome.label.replace("\0", "")[: limits.ID_LENGTH],
+        "links": json.dumps(outcome.links) if outcome.links else None,
         "log_end": log.end,
         "log_text": log.text,
         "log_file": log.file,
@@ -136,7 +159,7 @@ def _row(result: Result) -> dict[str, Any]:
 _LOCK_RUNS = """
 UPDATE runs_dagrun SET revision = revision + 1
 WHERE id = ANY(ARRAY(SELECT id FROM runs_dagrun WHERE id = ANY(%(pks)s::bigint[]) ORDER BY id FOR NO KEY UPDATE))
-RETURNING id, state, revision, version_id, logical_date
+RETURNING id, state, revision, version_id, logical_date, run_type
 """
 
 # The outcome applies to an instance that is still running. One that was cleared meanwhile goes back to having no
@@ -146,7 +169,7 @@ WITH result AS (
     SELECT result.*, held.state = 'running' AS applies, held.log_size AS log_start
     FROM json_to_recordset(%(results)s::json) AS result (
         id bigint, lease uuid, version bigint, state text, wait float8, error text, value text, length int, skips text,
-        deferral text, deployment bigint, log_end bigint, log_text text, log_file text
+        deferral text, deployment bigint, label text, links text, log_end bigint, log_text text, log_file text
     ), LATERAL (
         SELECT state, log_size FROM runs_taskinstance WHERE id = result.id AND lease IS NOT DISTINCT FROM result.lease
         FOR NO KEY UPDATE
@@ -164,7 +187,10 @@ WITH result AS (
         deferral = CASE WHEN applies AND result.state = 'up_for_reschedule' THEN ti.deferral
             WHEN applies THEN result.deferral END,
         trigger_deployment_id = result.deployment,
-        try_is_open = applies IS TRUE AND result.state IN ('up_for_reschedule', 'deferred'),
+        try_is_open = applies IS TRUE AND result.state IN ('up_for_reschedule', 'deferred', 'awaiting_input'),
+        label = coalesce(result.label, ti.label),
+        links = result.links,
+        loop = CASE WHEN applies AND result.state = 'success' THEN NULL ELSE ti.loop END,
         reschedules = reschedules + (result.state = 'up_for_reschedule')::int,
         log_size = greatest(log_end, log_start)
     FROM result WHERE ti.id = result.id
@@ -177,7 +203,7 @@ WITH result AS (
 ), xcoms AS (
     INSERT INTO runs_xcom (project_id, instance_id, key, value, created_at)
     SELECT project_id, id, 'return_value', value, now() FROM finished WHERE applies AND value IS NOT NULL
-    ON CONFLICT (instance_id, key) DO UPDATE SET value = excluded.value, created_at = excluded.created_at
+    ON CONFLICT (instance_id, key) DO UPDATE SET value = excluded.value, file = '', created_at = excluded.created_at
 ), logs AS (
     INSERT INTO runs_logchunk (project_id, instance_id, try_number, "end", text, file)
     SELECT project_id, id, try_number, log_end, log_text, log_file FROM finished WHERE log_end > log_start

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
+from django import forms
+
 from dagyard.errors import InvalidError
 from dagyard_core.spec import ParamSpec
 
@@ -30,7 +32,7 @@ def _is_cheap(schema: Any) -> bool:
 def check_params(params: Mapping[str, ParamSpec], conf: Mapping[str, Any]) -> None:
     for name, param in params.items():
         if name not in conf and param.is_required:
-            raise InvalidError(f"The param {name!r} has no default, so the conf must give it.")
+            raise InvalidError(f"The param {name!r} has no default, so it must be given.")
         if name in conf and param.schema:
             import jsonschema
 
@@ -39,3 +41,21 @@ def check_params(params: Mapping[str, ParamSpec], conf: Mapping[str, Any]) -> No
                 jsonschema.validate(conf[name], schema, format_checker=jsonschema.FormatChecker())
             except (jsonschema.ValidationError, jsonschema.SchemaError) as error:
                 raise InvalidError(f"The param {name!r} is not valid: {error.message[:500]}.") from None
+
+
+def param_field(name: str, param: ParamSpec) -> forms.Field:
+    """A form's field that gives a value of the param's type."""
+    declared = param.schema.get("type")
+    kinds = [kind for kind in (declared if isinstance(declared, list) else [declared]) if kind and kind != "null"]
+    by_default = {str: "string", bool: "boolean", int: "integer", float: "number", type(None): "string"}
+    kind = str(kinds[0]) if len(kinds) == 1 else by_default.get(type(param.default))
+    label, choices = str(param.schema.get("title") or name), param.schema.get("enum")
+    common: dict[str, Any] = {"label": label, "initial": param.default, "help_text": param.description or ""}
+    if isinstance(choices, list):
+        by_text = {str(choice): choice for choice in choices}
+        return forms.TypedChoiceField(choices=[(text, text) for text in by_text], coerce=by_text.get, **common)
+    if kind == "string":
+        return forms.CharField(required=False, strip=False, **common)
+    fields = {"boolean": forms.BooleanField, "integer": forms.IntegerField, "number": forms.FloatField}
+    field: forms.Field = fields.get(kind or "", forms.JSONField)(required=False, **common)
+    return field

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 from collections.abc import Collection, Iterable, Iterator
-from datetime import datetime
 from typing import Any, NamedTuple
 
 from apps.dags.selectors import Version, version_get
@@ -14,7 +13,7 @@ from apps.runs.models import DagRun
 from dagyard import db
 from dagyard_core.progress import Changes, Instance, Progress
 from dagyard_core.spec import TaskSpec
-from dagyard_core.states import RunState, TaskState
+from dagyard_core.states import RunState, RunType, TaskState
 
 
 class Tracked(NamedTuple):
@@ -23,19 +22,22 @@ class Tracked(NamedTuple):
     progress: Progress
 
 
-def load(pk: int, version_pk: int, logical_date: datetime | None, *, is_new: bool = False) -> Tracked:
+def load(run: Any, *, is_new: bool = False) -> Tracked:
+    """From a run, or a row with its columns."""
     statement = "SELECT task_id, map_index, state, result_length, skips FROM runs_taskinstance WHERE run_id = %(run)s"
     instances = [
         Instance(task_id, index, state and TaskState(state), length, skips and json.loads(skips))
-        for task_id, index, state, length, skips in ([] if is_new else db.query(statement, run=pk))
+        for task_id, index, state, length, skips in ([] if is_new else db.query(statement, run=run.id))
     ]
-    version = version_get(version_pk)
-    return Tracked(pk, version, Progress(version.graph, instances, logical_date))
+    version = version_get(run.version_id)
+    # A backfill runs a task also for dates outside its start_date and end_date.
+    date = None if run.run_type == RunType.BACKFILL_JOB else run.logical_date
+    return Tracked(run.id, version, Progress(version.graph, instances, date))
 
 
 def refresh(run: DagRun) -> None:
     """After something other than a task's own end has changed a running run."""
-    advance([load(run.pk, run.version_id, run.logical_date)])
+    advance([load(run)])
     wake("dispatch")
 
 

@@ -34,6 +34,7 @@ def run_trigger(
     run_after: datetime | None = None,
     conf: dict[str, Any] | None = None,
     note: str | None = None,
+    partition_key: str | None = None,
     run_type: RunType = RunType.MANUAL,
 ) -> DagRun:
     """Queue a manual run. It starts at once if the DAG is not paused and has room."""
@@ -63,6 +64,7 @@ def run_trigger(
         run_after=run_after,
         conf=conf or {},
         note=note,
+        partition_key=partition_key,
         queued_at=now,
     )
     try:

@@ -72,13 +72,13 @@ def run_page(request: HttpRequest, project: Project, dag_id: str, run_id: str) -
     )
 
 
-def _instance(request: HttpRequest, project: Project, dag_id: str, run_id: str, task_id: str) -> TaskInstance:
+def named_instance(request: HttpRequest, project: Project, dag_id: str, run_id: str, task_id: str) -> TaskInstance:
     return instance_get(run_get(project, dag_id, run_id), task_id, _number(request, "map_index", -1))
 
 
 @project_page
 def task_page(request: HttpRequest, project: Project, **names: str) -> HttpResponse:
-    instance = _instance(request, project, **names)
+    instance = named_instance(request, project, **names)
     number = _number(request, "try", max(1, instance.try_number))
     log, position = Log(instance, number), max(0, _number(request, "position", 0))
     start = max(position, log.size() - LOG_ON_A_PAGE)
@@ -96,6 +96,8 @@ def task_page(request: HttpRequest, project: Project, **names: str) -> HttpRespo
         number=number,
         numbers=range(1, instance.try_number + 1),
         attempt=instance if latest else instance.tries.filter(number=number).first(),
+        # Any other scheme could run a script.
+        links=[link for link in (instance.links or {}).items() if str(link[1]).startswith(("https://", "http://"))],
         text=text,
         left_out=start - position,
         position=start + len(text),
@@ -105,7 +107,7 @@ def task_page(request: HttpRequest, project: Project, **names: str) -> HttpRespo
 
 @project_page
 def log_download(request: HttpRequest, project: Project, **names: str) -> StreamingHttpResponse:
-    instance = _instance(request, project, **names)
+    instance = named_instance(request, project, **names)
     number = _number(request, "try", instance.try_number)
     response = StreamingHttpResponse(Log(instance, number).pieces(), content_type="text/plain; charset=utf-8")
     response["Content-Disposition"] = content_disposition_header(True, f"{instance}.{number}.log") or ""

@@ -5,6 +5,11 @@ from __future__ import annotations
 import functools
 import json
 from typing import Any
+from uuid import uuid4
+
+from django.core.files.base import ContentFile
+from django.core.files.storage import default_storage
+from django.db import transaction
 
 from apps.runs.claims import Claim
 from dagyard import db
@@ -12,6 +17,7 @@ from dagyard.errors import InvalidError
 from dagyard_core import limits
 
 RETURN_KEY = "return_value"
+IN_A_ROW = 256 * 1024  # A larger one is a file in storage.
 
 
 def push(claim: Claim, key: str, value: str) -> None:
@@ -19,8 +25,28 @@ def push(claim: Claim, key: str, value: str) -> None:
         raise InvalidError(f"An XCom's key must have 1 to {limits.KEY_LENGTH} characters, and no NUL.")
     if len(value) > limits.XCOM_BYTES:
         raise InvalidError(f"The XCom is {len(value):,} bytes; the limit is {limits.XCOM_BYTES:,}.")
-    if not db.query(_PUSH, pk=claim.pk, lease=claim.lease, key=key, value=value):
+    file = ""
+    if len(value) > IN_A_ROW:
+        name = f"{claim.version.project.pk}/xcoms/{uuid4().hex}.json"
+        value, file = "", default_storage.save(name, ContentFile(value.encode()))
+    if not db.query(_PUSH, pk=claim.pk, lease=claim.lease, key=key, value=value, file=file):
+        if file:
+            default_storage.delete(file)
         raise InvalidError("This try is over, so it can push no XCom.")
+
+
+def text_of(xcom: Any) -> str:
+    """Of an XCom, or of a row with its columns."""
+    if not xcom.file:
+        return str(xcom.value)
+    with default_storage.open(xcom.file) as file:
+        return bytes(file.read()).decode()
+
+
+@transaction.atomic
+def litter_sweep() -> None:
+    for row in db.query(_SWEEP):
+        default_storage.delete(row.file)
 
 
 def pull(
@@ -49,10 +75,10 @@ def pull(
         run_pks = [row.id for row in found]
     statement = _PULL.format(tasks=_ANY_TASK if task_ids is None else _SOME_TASKS)
     rows = db.query(statement, runs=run_pks, tasks=task_ids, key=key, indexes=map_indexes)
-    newest: dict[tuple[str, int], str] = {}
+    newest: dict[tuple[str, int], Any] = {}
     for row in rows:
-        newest.setdefault((row.task_id, row.map_index), row.value)
-    return [(*place, value) for place, value in newest.items()]
+        newest.setdefault((row.task_id, row.map_index), row)
+    return [(*place, text_of(row)) for place, row in newest.items()]
 
 
 def result_items(claim: Claim, task_id: str, *, mapped: bool) -> list[Any] | None:
@@ -65,7 +91,7 @@ def result_items(claim: Claim, task_id: str, *, mapped: bool) -> list[Any] | Non
 def _items(run_pk: int, run_edits: int, task_id: str, mapped: bool) -> list[Any] | None:
     rows = db.query(_PULL.format(tasks=_SOME_TASKS), runs=[run_pk], tasks=[task_id], key=RETURN_KEY, indexes=None)
     try:
-        values = [json.loads(row.value) for row in sorted(rows, key=lambda row: row.map_index)]
+        values = [json.loads(text_of(row)) for row in sorted(rows, key=lambda row: row.map_index)]
     except (ValueError, RecursionError):
         return None
     if mapped or not values:
@@ -80,10 +106,11 @@ def _items(run_pk: int, run_edits: int, task_id: str, mapped: bool) -> list[Any]
 _COLLECTIONS = ("builtins.tuple", "builtins.set", "builtins.frozenset")
 
 _PUSH = """
-INSERT INTO runs_xcom (project_id, instance_id, key, value, created_at)
-SELECT project_id, id, %(key)s, %(value)s, now() FROM runs_taskinstance
+INSERT INTO runs_xcom (project_id, instance_id, key, value, file, created_at)
+SELECT project_id, id, %(key)s, %(value)s, %(file)s, now() FROM runs_taskinstance
 WHERE id = %(pk)s AND lease = %(lease)s FOR SHARE
-ON CONFLICT (instance_id, key) DO UPDATE SET value = excluded.value, created_at = excluded.created_at
+ON CONFLICT (instance_id, key) DO UPDATE
+SET value = excluded.value, file = excluded.file, created_at = excluded.created_at
 RETURNING id
 """
 
@@ -107,12 +134,17 @@ SELECT newest.id FROM unnest(coalesce(%(tasks)s::text[], ARRAY[NULL])) wanted (t
 
 _ANY_TASK, _SOME_TASKS = "true", "ti.task_id = ANY(%(tasks)s::text[])"
 _PULL = """
-SELECT ti.task_id, ti.map_index, xcom.value
+SELECT ti.task_id, ti.map_index, xcom.value, xcom.file
 FROM runs_taskinstance ti, LATERAL (
-    SELECT value, created_at FROM runs_xcom WHERE instance_id = ti.id AND key = coalesce(%(key)s::text, key)
+    SELECT value, file, created_at FROM runs_xcom WHERE instance_id = ti.id AND key = coalesce(%(key)s::text, key)
     ORDER BY created_at DESC LIMIT 1
 ) xcom
 WHERE ti.run_id = ANY(%(runs)s::bigint[]) AND {tasks} AND ti.state IS DISTINCT FROM 'removed'
     AND (%(indexes)s::int[] IS NULL OR ti.map_index = ANY(%(indexes)s::int[]))
 ORDER BY (SELECT logical_date FROM runs_dagrun WHERE id = ti.run_id) DESC, xcom.created_at DESC
+"""
+
+_SWEEP = """
+DELETE FROM runs_litter
+WHERE id = ANY(ARRAY(SELECT id FROM runs_litter WHERE due_at <= now() LIMIT 200 FOR UPDATE SKIP LOCKED)) RETURNING file
 """

@@ -70,8 +70,18 @@ class Attempt(TaskQuestions):
             died = True
         if self._stop_reason:
             self._log.say(f"The task was told to stop: {self._stop_reason}.")
-        return Result(
-            self.claim, replace(outcome, error=self.masker.mask(outcome.error)[:4000]), self._log.finish(), died
+        return Result(self.claim, self._masked(outcome), self._log.finish(), died)
+
+    def _masked(self, outcome: Outcome) -> Outcome:
+        """All of it that people will read."""
+        mask, question = self.masker.mask, outcome.question
+        return replace(
+            outcome,
+            error=mask(outcome.error)[:4000],
+            label=outcome.label and mask(outcome.label),
+            links=outcome.links and {name: url and mask(url) for name, url in outcome.links.items()},
+            question=question
+            and replace(question, subject=mask(question.subject), body=question.body and mask(question.body)),
         )
 
     def _run_in(self, sandbox: Sandbox, kept: Import) -> Outcome:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from django.db import connection
 from django.db.models import F
 from django.utils import timezone
 
@@ -12,10 +11,10 @@ from apps.runs.claims import claim_of
 from apps.runs.logs import IN_A_ROW
 from apps.runs.models import Callback, TaskInstance
 from apps.worker.attempt import CALLBACK_SECONDS
+from apps.worker.errands import imported
 from apps.worker.questions import TaskQuestions
-from apps.worker.sandboxes import Sandboxes, load
+from apps.worker.sandboxes import Sandboxes
 from dagyard_sandbox.errors import ProcessError
-from dagyard_sandbox.session import Session
 
 
 class _Listener(TaskQuestions):
@@ -43,14 +42,10 @@ def call(sandboxes: Sandboxes, project: Project, callback_pk: int) -> None:
     cause = {"state": callback.state, "reason": callback.reason, "of_dag": not callback.instance}
     trouble = ""
     try:
-        with sandboxes.use(version.deployment) as sandbox, Session(listener) as session:
-            connection.close()
-            if problem := load(session, sandbox, version).problem:
-                trouble = f"*** It was not called, since its file did not load: {problem.message}"
-            else:
-                listener.importing = False
-                job = (listener.claim.job or {}) | {"state": instance.state}
-                session.order("call_back", type(None), CALLBACK_SECONDS, job=job, **cause)
+        with imported(sandboxes, version, listener) as session:
+            listener.importing = False
+            job = (listener.claim.job or {}) | {"state": instance.state}
+            session.order("call_back", type(None), CALLBACK_SECONDS, job=job, **cause)
     except ProcessError as error:
         trouble = f"*** Its process {error}."
     printed = listener.masker.mask(listener.output.decode(errors="backslashreplace"))[:IN_A_ROW]

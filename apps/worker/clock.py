@@ -15,6 +15,7 @@ from apps.runs.endings import time_out_one
 from apps.runs.logs import Piece
 from apps.runs.outcomes import Result
 from apps.runs.scheduling import dag_schedule
+from apps.runs.xcoms import litter_sweep
 from apps.worker.dispatcher import Dispatcher
 from apps.worker.jobs import JobRunner
 from dagyard import db
@@ -39,6 +40,8 @@ def tick(dispatcher: Dispatcher, jobs: JobRunner) -> float | None:
             )
     while _passed(due.runs) and time_out_one():
         pass
+    if _passed(due.litter):
+        litter_sweep()
     if _passed(due.jobs):
         jobs.start_due()
     worked = False
@@ -76,6 +79,7 @@ _DUE = """
 SELECT
     date_part('epoch', (SELECT min(check_at) FROM dags_dag) - now()) AS dags,
     date_part('epoch', (SELECT min(timeout_at) FROM runs_dagrun) - now()) AS runs,
+    date_part('epoch', (SELECT min(due_at) FROM runs_litter) - now()) AS litter,
     date_part('epoch', (SELECT min(due_at) FROM runs_taskinstance) - now()) AS tasks,
     date_part('epoch', (SELECT min(lease_expires_at) FROM runs_taskinstance WHERE lease IS NOT NULL) - now()) AS leases,
     date_part('epoch', least(

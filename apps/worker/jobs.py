@@ -16,7 +16,7 @@ from django_scopes import scope
 from apps.jobs.models import Job
 from apps.jobs.services import wake
 from apps.projects.models import Project
-from apps.worker import callbacks, parsing, planning, triggers
+from apps.worker import callbacks, errands, parsing, partitioning, planning, triggers
 from apps.worker.sandboxes import Sandboxes
 from dagyard import db
 
@@ -31,6 +31,8 @@ _HANDLERS: dict[str, Callable[[Sandboxes, Project, int], None]] = {
     Job.Kind.REPARSE: parsing.reparse,
     Job.Kind.CARRY: parsing.carry_forward,
     Job.Kind.PLAN: planning.plan,
+    Job.Kind.PARTITION: partitioning.assign,
+    Job.Kind.ERRAND: errands.run,
     Job.Kind.CALLBACK: callbacks.call,
     Job.Kind.TRIGGERS: triggers.watch,
 }

@@ -14,6 +14,7 @@ from django.db.models import Case, F, Q, QuerySet, When
 
 from apps.dags.models import Dag
 from apps.runs.models import DagRun, TaskInstance, XCom, describe_run
+from apps.runs.xcoms import text_of
 from apps.vault.models import Connection, Secret, Variable
 from dagyard.errors import InvalidError
 from dagyard_core import limits
@@ -61,7 +62,7 @@ def _runs() -> QuerySet[DagRun]:
 
 def _instance(instance: TaskInstance, _: Reveal) -> dict[str, Any]:
     names = (
-        "task_id map_index state try_number max_tries reschedules started_at first_started_at ended_at operator pool"
+        "id task_id map_index state try_number max_tries reschedules started_at first_started_at ended_at operator pool"
     )
     run = describe_run(instance.run, instance.run.dag.dag_id)
     return {name: getattr(instance, name) for name in names.split()} | {"run": run}
@@ -77,7 +78,7 @@ def _xcom(xcom: XCom, _: Reveal) -> dict[str, Any]:
     }
     return place | {
         "key": xcom.key,
-        "value": xcom.value,
+        "value": text_of(xcom),
         "timestamp": xcom.created_at,
         "logical_date": run.logical_date,
     }

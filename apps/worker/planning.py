@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from django.conf import settings
-from django.db import connection, transaction
+from django.db import transaction
 from django.utils import timezone
 
 from apps.dags.models import Dag
@@ -11,13 +11,14 @@ from apps.dags.selectors import current_version, dag_lock
 from apps.jobs.models import Job
 from apps.jobs.services import job_request
 from apps.projects.models import Project
-from apps.runs.scheduling import RUNS_AT_ONCE, dag_schedule, occupancy
+from apps.runs.scheduling import dag_schedule, occupancy
+from apps.runs.starting import RUNS_AT_ONCE
+from apps.worker.errands import imported
 from apps.worker.questions import ProjectQuestions
-from apps.worker.sandboxes import Sandboxes, load
+from apps.worker.sandboxes import Sandboxes
 from dagyard_core.timetables import Plan
 from dagyard_core.wire import Planned, Problem
 from dagyard_sandbox.errors import ProcessError
-from dagyard_sandbox.session import Session
 
 _AFTER_AN_ERROR_SECONDS = 60
 
@@ -35,29 +36,25 @@ def plan(sandboxes: Sandboxes, project: Project, dag_pk: int) -> None:
         "manual": [run.logical_date for run in undated],
     }
     try:
-        with sandboxes.use(version.deployment) as sandbox, Session(questions) as session:
-            connection.close()
-            problem = load(session, sandbox, version).problem
-            planned = (
-                Planned(problem=problem)
-                if problem
-                else session.order("plan", Planned, settings.IMPORT_TIMEOUT, **basis)
-            )
+        with imported(sandboxes, version, questions) as session:
+            planned = session.order("plan", Planned, settings.IMPORT_TIMEOUT, **basis)
     except ProcessError as error:
         planned = Planned(problem=Problem(f"its process {error}."))
 
+    if planned.problem:
+        report_failure(dag, Job.Kind.PLAN, questions.masker.mask(planned.problem.message))
+        return
     with transaction.atomic():
         for run, (start, end) in zip(undated, planned.manual, strict=False):
             dag.runs.filter(pk=run.pk).update(data_interval_start=start, data_interval_end=end)
         current = dag_lock(dag.pk)
-        error_text = (
-            f"The timetable failed: {questions.masker.mask(planned.problem.message)}" if planned.problem else ""
-        )
-        Dag.objects.filter(pk=dag.pk).update(schedule_error=error_text.replace("\0", ""))
-        if planned.problem:
-            job_request(
-                project_id=project.pk, kind=Job.Kind.PLAN, subject=dag.pk, after_seconds=_AFTER_AN_ERROR_SECONDS
-            )
-            return
+        Dag.objects.filter(pk=dag.pk).update(schedule_error="")
         unchanged = (current.version_id, current.last_interval) == (dag.version_id, dag.last_interval)
         dag_schedule(current, Plan(planned.due, planned.upcoming) if unchanged else None)
+
+
+@transaction.atomic
+def report_failure(dag: Dag, kind: Job.Kind, cause: str) -> None:
+    """Show it on the DAG's page, and do the job again later."""
+    Dag.objects.filter(pk=dag.pk).update(schedule_error=f"The timetable failed: {cause}".replace("\0", ""))
+    job_request(project_id=dag.project_id, kind=kind, subject=dag.pk, after_seconds=_AFTER_AN_ERROR_SECONDS)

@@ -11,7 +11,7 @@ import json
 import typing
 from collections.abc import Callable
 from datetime import datetime
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, Literal, TypeVar
 
 import msgspec
 from django.db import DataError, OperationalError, connection
@@ -22,7 +22,7 @@ from apps.assets.services import describe_event, events_behind, events_of
 from apps.dags.models import Dag
 from apps.dags.selectors import current_version
 from apps.projects.models import Project
-from apps.runs import xcoms
+from apps.runs import inputs, state_store, xcoms
 from apps.runs.claims import Claim
 from apps.runs.editing import Selection, instances_clear
 from apps.runs.models import TaskInstance, describe_run
@@ -33,10 +33,13 @@ from apps.worker import lookups
 from apps.worker.lookups import Query
 from dagyard.errors import ConflictError, InvalidError
 from dagyard_core.masking import Masker, redact
-from dagyard_core.states import RunType, TaskState
+from dagyard_core.states import FAILURES, RunType, TaskState
+from dagyard_core.timetables import Interval
+from dagyard_core.wire import LONGEST_WAIT
 from dagyard_sandbox.errors import RefusedError
 
 Moment = Annotated[datetime, msgspec.Meta(tz=True)]
+Seconds = Annotated[float, msgspec.Meta(ge=0, le=LONGEST_WAIT)]
 F = TypeVar("F", bound=Callable[..., Any])
 # A file that sets a Variable at import would otherwise keep the files that read it parsing without a pause.
 _AFTER_A_WRITE_AT_IMPORT = 30
@@ -143,8 +146,9 @@ class ProjectQuestions:
         logical_date: Moment | None,
         conf: dict[str, Any],
         by_operator: bool,
-        reset: bool,
+        reset: Literal["all", "failed"] | None,
         note: str | None,
+        interval: tuple[Moment, Moment] | None = None,
     ) -> dict[str, Any]:
         """Gives the run, or `problem`."""
         self.has_effects = True
@@ -156,12 +160,21 @@ class ProjectQuestions:
             else RunType.MANUAL
         )
         try:
-            run = run_trigger(dag=dag, run_id=run_id, logical_date=logical_date, conf=conf, note=note, run_type=kind)
+            run = run_trigger(
+                dag=dag,
+                run_id=run_id,
+                logical_date=logical_date,
+                conf=conf,
+                note=note,
+                run_type=kind,
+                interval=interval and Interval(*interval),
+            )
         except ConflictError:
             same = dag.runs.filter(Q(run_id=run_id) | Q(logical_date=logical_date, logical_date__isnull=False))
             if not (reset and (found := same.first())):
                 return {"problem": "exists"}
-            instances_clear(dag=dag, runs=dag.runs.filter(pk=found.pk), selection=Selection())
+            selection = Selection(states=FAILURES if reset == "failed" else None)
+            instances_clear(dag=dag, runs=dag.runs.filter(pk=found.pk), selection=selection)
             run = found
         return describe_run(run, dag_id)
 
@@ -220,3 +233,23 @@ class TaskQuestions(ProjectQuestions):
     @question
     def triggering_events(self) -> list[dict[str, Any]]:
         return [describe_event(event) for event in events_behind(self.claim.run_pk)]
+
+    @question
+    def state_get(self, asset: str | None, key: str) -> str | None:
+        return state_store.get(self.claim, asset, key)
+
+    @question
+    def state_set(self, asset: str | None, key: str, value: str, seconds: Seconds | None) -> None:
+        state_store.put(self.claim, asset, key, value, seconds)
+
+    @question
+    def state_delete(self, asset: str | None, key: str | None) -> None:
+        state_store.entries(self.claim, asset, key).delete()
+
+    @question
+    def loop_memory(self, gate: str) -> str | None:
+        return TaskInstance.objects.filter(run=self.claim.run_pk, task_id=gate).values_list("loop", flat=True).first()
+
+    @question
+    def input_defaulted(self, chosen: list[str], params: dict[str, Any]) -> dict[str, Any]:
+        return inputs.answer_store(self.claim.pk, chosen, params, None)

@@ -1,18 +1,43 @@
-"""The job that runs the triggers of a deployment's deferred tasks, all on one event loop in one process."""
+"""The job that runs the triggers of a deployment's deferred tasks and watched assets, all on one event loop."""
 
 from __future__ import annotations
 
-from typing import Any
+import itertools
+from typing import Any, NamedTuple
 
 from django.db import connection
+from django.db.models import QuerySet
 
+from apps.assets.services import event_create
+from apps.dags.models import Dag
+from apps.dags.selectors import current_version
 from apps.deployments.models import Deployment
+from apps.jobs.models import Job
+from apps.jobs.services import job_request
 from apps.projects.models import Project
 from apps.runs import deferrals
 from apps.worker.questions import ProjectQuestions, question
 from apps.worker.sandboxes import Sandboxes
+from dagyard.api import load_json
+from dagyard_core.spec import Watcher
+from dagyard_core.wire import AssetUpdate
 from dagyard_sandbox.errors import ProcessError
 from dagyard_sandbox.session import Session
+
+
+class _Deferred(NamedTuple):
+    instance_pk: int
+    sealed: str
+
+
+def _wanted(deployment: Deployment) -> set[_Deferred | Watcher]:
+    waiting = deferrals.awaiting_triggers(deployment).values_list("pk", "deferral")
+    watchers = (watcher for dag in _watching(deployment) for watcher in current_version(dag).spec.watchers)
+    return {*(_Deferred(pk, sealed) for pk, sealed in waiting if sealed), *watchers}
+
+
+def _watching(deployment: Deployment) -> QuerySet[Dag]:
+    return Dag.objects.filter(has_watchers=True, is_active=True, is_paused=False, version__deployment=deployment)
 
 
 class _Listener(ProjectQuestions):
@@ -20,33 +45,47 @@ class _Listener(ProjectQuestions):
         super().__init__(deployment.project)
         self.importing = False
         self._deployment = deployment
-        self._next = 0
-        self.running: dict[int, tuple[int, str]] = {}  # By the number that the process knows each by.
+        self._numbers = itertools.count()
+        self.running: dict[int, _Deferred | Watcher] = {}  # By the number that the process knows each by.
 
     @question
-    def sync_triggers(self, fired: list[tuple[int, str | None, str]]) -> dict[str, Any]:
-        """Takes the triggers that gave an event or an error, and says which to start and which to cancel."""
+    def sync_triggers(self, printed: list[tuple[int, str]], fired: list[tuple[int, str | None, str]]) -> dict[str, Any]:
+        """Takes what triggers printed, and their events or errors, and says which to start and which to cancel."""
+        for number, text in printed:
+            if text and isinstance(owner := self.running.get(number), _Deferred):
+                deferrals.log_append(*owner, self.masker.mask(text))
         for number, event, error in fired:
-            if waiting := self.running.get(number):
-                deferrals.fire(self.project, *waiting, event=event, error=self.masker.mask(error))
-                del self.running[number]
-        wanted = set(deferrals.awaiting_triggers(self._deployment).values_list("pk", "deferral"))
-        cancel = [number for number, waiting in self.running.items() if waiting not in wanted]
-        start = {}
-        for pk, sealed in wanted - set(self.running.values()):
-            assert sealed
-            self._next += 1
-            self.running[self._next] = pk, sealed
-            start[self._next] = deferrals.unseal(self.project, sealed).trigger
+            self.fire(number, event, self.masker.mask(error))
+        wanted = _wanted(self._deployment)
+        cancel = [number for number, owner in self.running.items() if owner not in wanted]
+        start = []
+        for owner in wanted - set(self.running.values()):
+            self.running[number := next(self._numbers)] = owner
+            is_watcher = isinstance(owner, Watcher)
+            source = owner if isinstance(owner, Watcher) else deferrals.unseal(self.project, owner.sealed)
+            start.append((number, source.trigger, is_watcher))
         for number in cancel:
             del self.running[number]
-        return {"start": list(start.items()), "cancel": cancel}
+        return {"start": start, "cancel": cancel}
+
+    def fire(self, number: int, event: str | None, error: str) -> None:
+        if isinstance(owner := self.running.get(number), _Deferred):
+            deferrals.fire(self.project, *owner, event=event, error=error)
+            del self.running[number]
+        elif owner:
+            if event is not None:
+                extra = {"from_trigger": True, "payload": load_json(event, "The event")}
+                event_create(project=self.project, update=AssetUpdate(owner.name, owner.uri, extra))
+            complaint = error and f"The watcher of {owner.name} failed, and will start again. {error}".replace("\0", "")
+            for dag in _watching(self._deployment).exclude(schedule_error=complaint):
+                if owner in current_version(dag).spec.watchers:
+                    Dag.objects.filter(pk=dag.pk).update(schedule_error=complaint)
 
 
 def watch(sandboxes: Sandboxes, project: Project, deployment_pk: int) -> None:
     deployment = Deployment.objects.get(pk=deployment_pk)
     deployment.project = project
-    if not deferrals.awaiting_triggers(deployment).exists():
+    if not _wanted(deployment):
         return
     listener = _Listener(deployment)
     with sandboxes.use(deployment) as sandbox, Session(listener) as session:
@@ -57,5 +96,6 @@ def watch(sandboxes: Sandboxes, project: Project, deployment_pk: int) -> None:
         except ProcessError as error:
             if not sandbox.alive:
                 raise  # The job is tried again, and its triggers start afresh.
-            for waiting in listener.running.values():
-                deferrals.fire(project, *waiting, event=None, error=f"The process that ran the triggers {error}.")
+            for number in list(listener.running):
+                listener.fire(number, None, f"The process that ran the triggers {error}.")
+            job_request(project_id=project.pk, kind=Job.Kind.TRIGGERS, subject=deployment.pk, after_seconds=10)

@@ -5,6 +5,10 @@ class InvalidError(Exception):
     status = 400
 
 
+class ForbiddenError(InvalidError):
+    status = 403
+
+
 class ConflictError(InvalidError):
     status = 409
 

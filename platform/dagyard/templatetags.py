@@ -6,6 +6,7 @@ from datetime import datetime
 from typing import Any
 
 from django import template
+from django.forms import BoundField
 from django.templatetags.static import static
 from django.utils import timezone
 from django.utils.html import format_html
@@ -26,6 +27,7 @@ _STATES = {
     "skipped": ("pink", "↷"),
     "up_for_retry": ("yellow", "↻"),
     "deferred": ("purple", "↻"),
+    "awaiting_input": ("orange", "?"),
     "up_for_reschedule": ("cyan", "↻"),
 }
 
@@ -67,6 +69,12 @@ def elapsed(thing: Any) -> str:
         return f"{seconds * 1000:.0f} ms" if seconds < 1 else f"{seconds:.1f} s"
     minutes, seconds = divmod(round(seconds), 60)
     return f"{minutes} min {seconds} s" if minutes < 60 else f"{minutes // 60} h {minutes % 60} min"
+
+
+@register.filter
+def control(field: BoundField) -> str:
+    kind = {"checkbox": "form-check-input", "select": "form-select"}.get(field.widget_type, "form-control")
+    return field.as_widget(attrs={"class": kind + " is-invalid" * bool(field.errors)})
 
 
 @register.simple_tag(takes_context=True)

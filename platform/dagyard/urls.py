@@ -6,6 +6,7 @@ from apps.deployments import api as deployments_api
 from apps.deployments import views as deployments
 from apps.projects import api as projects_api
 from apps.projects import views as projects
+from apps.runs import backfill_views, input_views
 from apps.runs import views as runs
 from dagyard.health import healthz
 
@@ -16,8 +17,11 @@ project_pages = [
     path("/dags/<dag_id>/code", dags.code_page, name="dag_code"),
     path("/dags/<dag_id>/pause", dags.pause, name="dag_pause"),
     path("/dags/<dag_id>/trigger", runs.trigger, name="dag_trigger"),
+    path("/dags/<dag_id>/backfills", backfill_views.backfill_page, name="backfills"),
+    path("/dags/<dag_id>/backfills/<int:pk>", backfill_views.steer, name="backfill_steer"),
     path(_RUN, runs.run_page, name="run"),
     path(f"{_RUN}/tasks/<task_id>", runs.task_page, name="task"),
+    path(f"{_RUN}/tasks/<task_id>/answer", input_views.answer_page, name="task_answer"),
     path(f"{_RUN}/tasks/<task_id>/log", runs.log_download, name="task_log"),
     path("/deployments", deployments.deployment_list, name="deployments"),
     path("/deployments/<int:number>", deployments.deployment_page, name="deployment"),

@@ -165,9 +165,22 @@ class ScheduleSpec:
     run_immediately: bool | float = True
     events: tuple[datetime, ...] = ()
     restrict_to_events: bool = False
+    key_format: str = ""  # If its runs are of partitions: how a date becomes a key.
+    run_offset: int = 0  # In ticks, from a run to its partition.
 
     def __post_init__(self) -> None:
         check_aware(*self.events)
+        if abs(self.run_offset) > 1000 or len(self.key_format) > 100 or (self.key_format and len(self.crons) != 1):
+            raise ValueError("A run_offset may be up to 1,000, and a key_format up to 100 characters long.")
+
+
+@dataclass(frozen=True)
+class Watcher:
+    """A trigger, each of whose events updates an asset."""
+
+    name: str
+    uri: str
+    trigger: tuple[str, str]  # A class and its arguments.
 
 
 @dataclass(frozen=True)
@@ -192,6 +205,9 @@ class DagSpec:
     pause_after_failures: int = 0
     calls_back_on: tuple[Literal["success", "failed"], ...] = ()
     assets: AssetCondition | None = None
+    # Whether events start runs, let scheduled ones start, or start a run for each partition.
+    assets_role: Literal["trigger", "gate", "partitions"] = "trigger"
+    watchers: tuple[Watcher, ...] = ()
     named_assets: tuple[tuple[str, str], ...] = ()  # The name and URI of each that it waits for, reads or updates.
     batches_events: bool = True  # One run takes every waiting asset event, instead of one each.
     warnings: tuple[str, ...] = ()

@@ -5,6 +5,7 @@ from __future__ import annotations
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
+from dagyard_core import limits
 from dagyard_core.spec import ScheduleSpec
 from dagyard_core.ticks import Cron, Every, Ticks, delta, zone
 
@@ -181,3 +182,20 @@ def plan(
         due.append(slot)
         slot = timetable.following(slot.interval, window, now)
     return Plan(due, slot)
+
+
+def between(timetable: Timetable, first: datetime, last: datetime, now: datetime) -> list[Slot]:
+    """The runs whose logical dates lie in a range, and whose time has come."""
+    window = Window(first, last, catchup=True)
+    slots = plan(timetable, window, last=None, promised=None, room=limits.BACKFILL_DATES + 1, now=now).due
+    if len(slots) > limits.BACKFILL_DATES:
+        raise ValueError(f"The range holds over {limits.BACKFILL_DATES:,} dates, the limit of one backfill.")
+    return slots
+
+
+def partition(spec: ScheduleSpec, tick: datetime) -> tuple[datetime, str]:
+    """The date and the key of the partition that the run at a tick works on."""
+    (ticks,) = series(spec)
+    for _ in range(abs(spec.run_offset)):
+        tick = ticks.after(tick) if spec.run_offset > 0 else ticks.before(tick)
+    return tick, tick.astimezone(zone(spec.timezone)).strftime(spec.key_format)

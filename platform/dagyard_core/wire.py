@@ -20,11 +20,13 @@ from datetime import datetime
 from typing import Any, Literal
 
 from dagyard_core import limits
-from dagyard_core.spec import DagSpec, check_asset_name, check_aware
+from dagyard_core.spec import DagSpec, ParamSpec, check_asset_name, check_aware
 from dagyard_core.timetables import Interval, Slot
 
 HOME = "/opt/airflow"
 SOURCE = "/dagyard/source"
+
+MARKS_KEY = "_marks"  # The XCom in which an ExternalTaskMarker names a DAG, a task and a logical date.
 
 DEADLINE = struct.Struct("d")  # On the monotonic clock, which a sandbox shares with its host.
 STATUS = struct.Struct("i")
@@ -117,24 +119,93 @@ class AssetUpdate:
     uri: str
     extra: dict[str, Any] = dataclasses.field(default_factory=dict)
     aliases: tuple[str, ...] = ()
+    partition_key: str | None = None
 
     def __post_init__(self) -> None:
         for name in (self.name, self.uri, *self.aliases):
             check_asset_name(name)
+        check_partition_key(self.partition_key)
+
+
+def check_partition_key(key: str | None) -> None:
+    if key is not None and not (0 < len(key) <= limits.ID_LENGTH and key.isprintable()):
+        raise ValueError(f"A partition's key must have 1 to {limits.ID_LENGTH} printable characters: {key[:60]!r}")
+
+
+@dataclass(frozen=True)
+class PartitionsMapped:
+    """For each event that was asked about, the keys of the DAG's partitions that it belongs to."""
+
+    keys: list[list[str]]
+    errors: list[str]
+
+    def __post_init__(self) -> None:
+        for keys in self.keys:
+            if len(keys) > limits.EVENTS_OF_A_TRY:
+                raise ValueError(f"One event can belong to at most {limits.EVENTS_OF_A_TRY:,} partitions.")
+            for key in keys:
+                check_partition_key(key)
+
+
+@dataclass(frozen=True)
+class PartitionsReady:
+    """The partitions that have all they wait for, each with its date if it has one."""
+
+    dates: dict[str, datetime | None]
+
+    def __post_init__(self) -> None:
+        check_aware(*self.dates.values())
+
+
+@dataclass(frozen=True)
+class Question:
+    """What a task asks of a person."""
+
+    subject: str
+    options: list[str]
+    body: str | None = None
+    defaults: list[str] | None = None
+    multiple: bool = False
+    params: dict[str, ParamSpec] = dataclasses.field(default_factory=dict)
+    assigned_users: list[dict[str, str]] = dataclasses.field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        if not self.options:
+            raise ValueError("A question needs at least one option.")
+        if self.defaults:
+            self.check_choice(self.defaults)
+
+    def check_choice(self, chosen: list[str]) -> None:
+        if unknown := [option for option in chosen if option not in self.options]:
+            raise ValueError(f"{unknown[0]!r} is not one of the options: {', '.join(self.options)}.")
+        if not chosen or (len(chosen) > 1 and not self.multiple):
+            raise ValueError(f"Choose {'at least' if self.multiple else 'exactly'} one option.")
+
+
+@dataclass(frozen=True)
+class Repeat:
+    """A loop's gate asks for another iteration."""
+
+    task_ids: list[str]
+    memory: str
 
 
 @dataclass(frozen=True)
 class Outcome:
     """How a try ended."""
 
-    state: Literal["success", "failed", "skipped", "up_for_reschedule", "deferred", "removed"]
+    state: Literal["success", "failed", "skipped", "up_for_reschedule", "deferred", "awaiting_input", "removed"]
     error: str = ""
     final: bool = False  # A failure that is not to be retried.
     value: str | None = None  # The return value, as an XCom.
     length: int | None = None
     skips: list[str] | None = None
-    wait_seconds: float | None = None
+    wait_seconds: float | None = None  # After a failure, in place of the task's retry_delay.
     deferral: Deferral | None = None
+    question: Question | None = None
+    repeat: Repeat | None = None
+    label: str | None = None
+    links: dict[str, str | None] | None = None
     updates: tuple[AssetUpdate, ...] = ()
     callbacks_follow: bool = False
     import_is_stale: bool = False  # The task did not begin, and needs a process that imports its file anew.
@@ -142,7 +213,9 @@ class Outcome:
     def __post_init__(self) -> None:
         if not (abs(self.length or 0) <= limits.INTEGER and 0 <= (self.wait_seconds or 0) <= LONGEST_WAIT):
             raise ValueError("A number is out of range.")
-        if (self.state == "deferred") != (self.deferral is not None):
-            raise ValueError("A deferral goes with the state deferred, and with no other.")
+        if (self.state in ("deferred", "awaiting_input")) != (self.deferral is not None):
+            raise ValueError("A deferral goes with the states deferred and awaiting_input, and with no other.")
+        if (self.state == "awaiting_input") != (self.question is not None):
+            raise ValueError("A question goes with the state awaiting_input, and with no other.")
         if len(self.updates) > limits.EVENTS_OF_A_TRY:
             raise ValueError(f"A task can update at most {limits.EVENTS_OF_A_TRY:,} assets at once.")

@@ -10,6 +10,7 @@ from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
 
+_MAPPERS = ("allowed_key", "chain", "fixed_key", "identity", "product", "wait_policy")
 # A module under `airflow.`, and the modules whose names it offers.
 ALIASES: dict[str, list[str]] = {
     "api.common.experimental.trigger_dag": ["api.common.trigger_dag"],
@@ -35,11 +36,14 @@ ALIASES: dict[str, list[str]] = {
     "operators.latest_only_operator": ["operators.calendar"],
     "operators.python_operator": ["operators.python"],
     "operators.sensors": ["sensors.base", "sensors.external_task", "sensors.temporal"],
+    "operators.subdag_operator": ["operators.subdag"],
     "operators.weekday": ["operators.calendar"],
+    **{f"partition_mappers.{name}": ["partition_mappers.base"] for name in _MAPPERS},
     "providers.common.compat.sdk": ["sdk", "exceptions", "configuration"],
     "providers.common.compat.sdk.timezone": ["utils.timezone"],
     "providers.standard.utils.skipmixin": ["models.skipmixin"],
     "providers.standard.utils.weekday": ["utils.weekday"],
+    "providers.standard.version_compat": ["utils.version_compat"],
     "sdk.bases.decorator": ["decorators.base"],
     "sdk.bases.hook": ["hooks.base"],
     "sdk.bases.notifier": ["notifications.basenotifier"],
@@ -47,6 +51,11 @@ ALIASES: dict[str, list[str]] = {
     "sdk.bases.sensor": ["sensors.base"],
     "sdk.definitions.asset": ["assets"],
     "sdk.definitions.asset.metadata": ["assets"],
+    "sdk.definitions.asset.decorators": ["decorators.asset"],
+    "sdk.definitions.callback": ["deadlines"],
+    "sdk.definitions.deadline": ["deadlines"],
+    "sdk.definitions.retry_policy": ["retry_policy"],
+    "sdk.execution_time.context": ["state_store", "utils.context", "utils.operator_helpers"],
     "sdk.definitions.connection": ["models.connection"],
     "sdk.definitions.context": ["utils.context"],
     "sdk.definitions.dag": ["models.dag"],
@@ -73,8 +82,8 @@ ALIASES: dict[str, list[str]] = {
     "timetables.datasets": ["timetables.builtin"],
     "timetables.events": ["timetables.builtin"],
     "timetables.interval": ["timetables.builtin"],
-    "timetables.simple": ["timetables.builtin"],
-    "timetables.trigger": ["timetables.builtin"],
+    "timetables.simple": ["timetables.builtin", "timetables.partitioned"],
+    "timetables.trigger": ["timetables.builtin", "timetables.partitioned"],
     "utils.db": ["utils.session"],
     "utils.edgemodifier": ["models.dependencies"],
 }

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 from urllib.parse import parse_qsl, urlencode, urlsplit
 
 from airflow import settings
-from airflow.utils.timezone import from_iso
+from airflow.utils.timezone import convert_to_utc, from_iso
 from dagyard_core.spec import AssetCondition, check_asset_name
 from dagyard_core.wire import AssetUpdate
 from dagyard_runner import host
@@ -56,6 +57,21 @@ def _normalized(uri: str) -> str:
     )
 
 
+@dataclass
+class AssetWatcher:
+    name: str
+    trigger: Any
+
+
+@dataclass
+class AssetAccessControl:
+    """A project has no teams, and its assets are its own, so this limits nothing."""
+
+    producer_teams: Any = None
+    consumer_teams: Any = None
+    allow_global: bool = True
+
+
 class Asset(_Keyed):
     def __init__(
         self,
@@ -64,8 +80,11 @@ class Asset(_Keyed):
         *,
         group: str = "asset",
         extra: dict[str, Any] | None = None,
+        watchers: Iterable[AssetWatcher] = (),
+        access_control: AssetAccessControl | None = None,
     ) -> None:
         check_asset_name(name or uri or "")
+        self.watchers = list(watchers)
         self.uri = _normalized(uri or name or "")
         self.name = name if name and uri else self.uri
         self.key, self.group, self.extra = f"name:{self.name}", group, extra or {}
@@ -140,6 +159,10 @@ class Metadata:
 class _Outlet:
     extra: dict[str, Any] = field(default_factory=dict)
     added: dict[Asset, dict[str, Any]] = field(default_factory=dict)
+    partition_keys: set[str] = field(default_factory=set)
+
+    def add_partitions(self, keys: str | Iterable[str]) -> None:
+        self.partition_keys.update([keys] if isinstance(keys, str) else keys)
 
     def add(self, asset: Asset | str, extra: dict[str, Any] | None = None) -> None:
         self.added[Asset(asset) if isinstance(asset, str) else asset] = extra or {}
@@ -164,8 +187,8 @@ class _ByAsset:
 
 
 class OutletEvents(_ByAsset):
-    def __init__(self, outlets: list[Any]) -> None:
-        self._outlets = outlets
+    def __init__(self, outlets: list[Any], partition_key: str | None) -> None:
+        self._outlets, self._partition_key = outlets, partition_key
         self._events: dict[str, _Outlet] = {}
 
     def __getitem__(self, target: _Keyed | str) -> _Outlet:
@@ -176,36 +199,81 @@ class OutletEvents(_ByAsset):
         if metadata.alias:
             self[metadata.alias].add(metadata.target, metadata.extra)
 
+    def _partitions(self, asset: Asset) -> list[str | None]:
+        return [*sorted(self[asset].partition_keys)] or [self._partition_key]
+
     def updates(self) -> tuple[AssetUpdate, ...]:
         """One for each asset among the task's outlets, and one for each that it added to an alias."""
         found = [
-            AssetUpdate(each.name, each.uri, self[each].extra) for each in set(self._outlets) if isinstance(each, Asset)
+            AssetUpdate(each.name, each.uri, self[each].extra, partition_key=key)
+            for each in set(self._outlets)
+            if isinstance(each, Asset)
+            for key in self._partitions(each)
         ]
         for alias in (each for each in self._outlets if isinstance(each, AssetAlias)):
             found += [
-                AssetUpdate(each.name, each.uri, extra, (alias.name,)) for each, extra in self[alias].added.items()
+                AssetUpdate(each.name, each.uri, extra, (alias.name,), self._partition_key)
+                for each, extra in self[alias].added.items()
             ]
         return tuple(found)
 
 
 class AssetEvent:
+    timestamp: Any
+    extra: dict[str, Any]
+    partition_key: str | None
+
     def __init__(self, row: dict[str, Any]) -> None:
         from airflow.models.dagrun import DagRun
 
         vars(self).update(row)
-        self.timestamp = from_iso(row["timestamp"])
+        self.timestamp, self._row = from_iso(row["timestamp"]), row
         self.asset = self.dataset = Asset(row["name"], row["uri"])
         self.source_aliases = [AssetAlias(name) for name in row["aliases"]]
         self.source_dag_run = row["source_run"] and DagRun.from_row(row["source_run"])
+
+    def model_dump(self, **_: Any) -> dict[str, Any]:
+        return {name: value for name, value in self._row.items() if name != "source_run"}
+
+
+class Events(list[AssetEvent]):
+    """Oldest first. Each method narrows the list in place, and returns it."""
+
+    def _keep(self, test: Callable[[AssetEvent], Any]) -> Events:
+        self[:] = filter(test, self)
+        return self
+
+    def after(self, moment: Any) -> Events:
+        return self._keep(lambda event: event.timestamp >= convert_to_utc(moment))
+
+    def before(self, moment: Any) -> Events:
+        return self._keep(lambda event: event.timestamp <= convert_to_utc(moment))
+
+    def partition_key(self, key: str) -> Events:
+        return self._keep(lambda event: event.partition_key == key)
+
+    def partition_key_regexp_pattern(self, pattern: str) -> Events:
+        return self._keep(lambda event: event.partition_key and re.search(pattern, event.partition_key))
+
+    def extra(self, key: str, value: Any) -> Events:
+        return self._keep(lambda event: key in event.extra and str(event.extra[key]) == str(value))
+
+    def ascending(self, ascending: bool = True) -> Events:
+        self.sort(key=lambda event: event.timestamp, reverse=not ascending)
+        return self
+
+    def limit(self, count: int) -> Events:
+        del self[count:]
+        return self
 
 
 class InletEvents(_ByAsset):
     def __init__(self, inlets: list[Any]) -> None:
         self._inlets = inlets
 
-    def __getitem__(self, target: _Keyed | str | int) -> list[AssetEvent]:
+    def __getitem__(self, target: _Keyed | str | int) -> Events:
         key = _key(self._inlets[target] if isinstance(target, int) else target, self._inlets)
-        return [AssetEvent(row) for row in host.ask("asset_events", key=key)]
+        return Events(map(AssetEvent, host.ask("asset_events", key=key)))
 
 
 class TriggeringEvents(_ByAsset, Mapping[Any, list[AssetEvent]]):
@@ -233,43 +301,3 @@ class TriggeringEvents(_ByAsset, Mapping[Any, list[AssetEvent]]):
 
     def __repr__(self) -> str:
         return repr(self._events)
-
-
-def asset(
-    *,
-    schedule: Any,
-    name: str | None = None,
-    uri: str | None = None,
-    group: str = "asset",
-    extra: Any = None,
-    **options: Any,
-) -> Callable[[Callable[..., Any]], Asset]:
-    """Makes a function into an asset, and a DAG of one task that updates it. Its other arguments name its inlets."""
-
-    def decorate(function: Callable[..., Any]) -> Asset:
-        from airflow.models.dag import DAG
-        from airflow.operators.python import PythonOperator
-
-        made = _defined[name or function.__name__] = Asset(name or function.__name__, uri, group=group, extra=extra)
-        code = function.__code__
-        wanted = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
-        inlets = {
-            each: _defined.get(each) or Asset(each)
-            for each in wanted
-            if each not in ("self", "context", "outlet_events")
-        }
-
-        def update(**context: Any) -> Any:
-            offered = {"self": made, "context": context, "outlet_events": context["outlet_events"], **inlets}
-            return function(**{each: offered[each] for each in wanted})
-
-        with DAG(options.pop("dag_id", None) or function.__name__, schedule=schedule, **options):
-            PythonOperator(
-                task_id=function.__name__, python_callable=update, inlets=list(inlets.values()), outlets=[made]
-            )
-        return made
-
-    return decorate
-
-
-_defined: dict[str, Asset] = {}

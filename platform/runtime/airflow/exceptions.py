@@ -53,6 +53,24 @@ class TaskDeferred(BaseException):
         self.timeout = timedelta(seconds=timeout) if isinstance(timeout, int | float) else timeout
 
 
+class TaskAwaitingInput(TaskDeferred):
+    """The same, but what it waits for is a person's answer."""
+
+    REPLAY = "__replay__"  # As the method: execute again, with the answers so far at hand.
+
+    def __init__(self, *, question: Any, **options: Any) -> None:
+        super().__init__(trigger=None, **options)
+        self.question = question
+
+
+class HITLTimeoutError(AirflowException):
+    pass
+
+
+class HITLRejectException(AirflowException):
+    pass
+
+
 class TaskDeferralError(AirflowException):
     pass
 
@@ -83,6 +101,14 @@ class AirflowOptionalProviderFeatureException(AirflowException):
 
 class AirflowTimetableInvalid(AirflowException):
     pass
+
+
+class AirflowClusterPolicyViolation(AirflowException):
+    pass
+
+
+class AirflowClusterPolicySkipDag(AirflowException):
+    """Leaves a DAG out, with no error."""
 
 
 class DagNotFound(AirflowNotFoundException):

@@ -5,10 +5,10 @@ from __future__ import annotations
 from datetime import timedelta
 from typing import Any
 
-from airflow.exceptions import TaskDeferralError, TaskDeferralTimeout, TaskDeferred
+from airflow.exceptions import TaskAwaitingInput, TaskDeferralError, TaskDeferralTimeout, TaskDeferred
 from airflow.models.baseoperator import BaseOperator
 from airflow.models.taskinstance import TaskInstance
-from airflow.models.xcom import decode, encode
+from airflow.serialization.tagged import decode, encode
 from airflow.triggers.temporal import DateTimeTrigger
 from airflow.utils import timezone
 from dagyard_core import wire
@@ -20,9 +20,18 @@ def time_left(ti: TaskInstance) -> timedelta | None:
     return limit - (timezone.utcnow() - ti.start_date) if limit and ti.start_date else None
 
 
+def _soonest(waits: list[float]) -> float | None:
+    return max(0, min(*waits, wire.LONGEST_WAIT)) if waits else None
+
+
 def deferred(ti: TaskInstance, request: TaskDeferred) -> wire.Outcome:
     waits = [limit.total_seconds() for limit in (request.timeout, time_left(ti)) if limit is not None]
     trigger, event = None, None
+    if isinstance(request, TaskAwaitingInput):
+        deferral = wire.Deferral(request.method_name, encode(request.kwargs or {}))
+        return wire.Outcome(
+            "awaiting_input", wait_seconds=_soonest(waits), deferral=deferral, question=request.question
+        )
     if type(request.trigger).run is DateTimeTrigger.run:
         moment = request.trigger.moment
         waits.append((moment - timezone.utcnow()).total_seconds())
@@ -31,12 +40,16 @@ def deferred(ti: TaskInstance, request: TaskDeferred) -> wire.Outcome:
         class_name, arguments = request.trigger.serialize()
         trigger = class_name, encode(arguments)
     print(f"Deferred, to wait for a {type(request.trigger).__name__}.")
-    wait = max(0, min(*waits, wire.LONGEST_WAIT)) if waits else None
     deferral = wire.Deferral(request.method_name, encode(request.kwargs or {}), trigger, event)
-    return wire.Outcome("deferred", wait_seconds=wait, deferral=deferral)
+    return wire.Outcome("deferred", wait_seconds=_soonest(waits), deferral=deferral)
 
 
 def resume(task: BaseOperator, context: Any, deferral: wire.Deferral) -> Any:
+    if deferral.method == TaskAwaitingInput.REPLAY:
+        ti, asked = context["ti"], decode(deferral.kwargs)
+        ti.answers = [*asked["answers"], [asked["key"], deferral.event and decode(deferral.event)]]
+        ti.answers_to_replay = list(ti.answers)
+        return task.execute(context=context)
     if deferral.event is not None:
         return task.resume_execution(
             deferral.method, decode(deferral.kwargs) | {"event": decode(deferral.event)}, context

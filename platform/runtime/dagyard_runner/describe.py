@@ -2,20 +2,22 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Iterator
 from datetime import datetime, timedelta, timezone
+from types import SimpleNamespace
 from typing import Any
 
-from airflow import settings
+from airflow import listeners, settings
 from airflow.assets import Asset, BaseAsset
 from airflow.exceptions import ParamValidationError
 from airflow.models.baseoperator import BaseOperator
 from airflow.models.dag import DAG
+from airflow.serialization.tagged import encode
 from airflow.timetables.builtin import schedule_spec
+from airflow.utils.weight_rule import WeightRule
 from dagyard_core.graph import Graph
-from dagyard_core.spec import DagSpec, ParamSpec, TaskSpec, shape
-from dagyard_runner.loader import printable
+from dagyard_core.spec import DagSpec, ParamSpec, TaskSpec, Watcher, shape
+from dagyard_runner.text import printable
 
 _NOT_OBEYED_BY_TASKS = ("sla", "email")
 _NOT_OBEYED_BY_DAGS = ("sla_miss_callback", "deadline")
@@ -52,8 +54,7 @@ def _task(task: BaseOperator) -> TaskSpec:
         pool=str(task.pool),
         pool_slots=int(task.pool_slots),
         queue=str(task.queue),
-        priority_weight=int(task.priority_weight),
-        weight_rule=task.weight_rule.value,
+        **_priority(task),
         expansion=task.expansion,
         groups=task.task_group.path if task.task_group else (),
         mapped_group=group.group_id if group else None,
@@ -63,7 +64,9 @@ def _task(task: BaseOperator) -> TaskSpec:
         wait_for_downstream=bool(task.wait_for_downstream),
         max_active_in_dag=task.max_active_tis_per_dag,
         max_active_in_run=task.max_active_tis_per_dagrun,
-        calls_back=bool(task.on_failure_callback or task.on_retry_callback),
+        calls_back=bool(
+            task.on_failure_callback or task.on_retry_callback or listeners.hooks("on_task_instance_failed")
+        ),
     )
 
 
@@ -83,13 +86,33 @@ def _param(dag: DAG, name: str, *, scheduled: bool) -> ParamSpec:
         if scheduled or param.has_value:
             raise ParamValidationError(f"The param {name!r} of DAG {dag.dag_id!r} is not valid: {error}.") from None
         required = True
-    plain = json.loads(json.dumps([dag.params[name], param.schema], default=str, skipkeys=True), parse_constant=str)
-    return ParamSpec(plain[0], required, _text(param.description), plain[1])
+    return param.describe(is_required=required)
 
 
 def _named_assets(dag: DAG, awaited: BaseAsset | None) -> Iterator[Asset]:
     yield from awaited.assets() if awaited else ()
     yield from (each for task in dag.tasks for each in (*task.inlets, *task.outlets) if isinstance(each, Asset))
+
+
+def _watchers(awaited: BaseAsset) -> Iterator[Watcher]:
+    for asset in awaited.assets():
+        for watcher in asset.watchers:
+            class_name, arguments = watcher.trigger.serialize()
+            yield Watcher(asset.name, asset.uri, (class_name, encode(arguments)))
+
+
+def _priority(task: BaseOperator) -> dict[str, Any]:
+    if isinstance(task.weight_rule, WeightRule):
+        return {"priority_weight": int(task.priority_weight), "weight_rule": task.weight_rule.value}
+    names = {"dag_id": task.dag_id, "task_id": task.task_id, "map_index": -1, "try_number": 0}
+    weight = task.weight_rule.get_weight(SimpleNamespace(task=task, max_tries=task.retries, **names))
+    return {"priority_weight": int(weight), "weight_rule": "absolute"}
+
+
+def _calls_back_on(dag: DAG) -> Iterator[Any]:
+    for state, callback in (("success", dag.on_success_callback), ("failed", dag.on_failure_callback)):
+        if callback or listeners.hooks(f"on_dag_run_{state}"):
+            yield state
 
 
 def _batches(timetable: Any) -> bool:
@@ -130,9 +153,11 @@ def describe(dag: DAG, *, read_clock: bool = False) -> DagSpec:
         timeout=_seconds(dag.dagrun_timeout),
         fail_fast=bool(dag.fail_fast),
         pause_after_failures=int(dag.max_consecutive_failed_dag_runs),
-        calls_back_on=(*(["success"] * bool(dag.on_success_callback)), *(["failed"] * bool(dag.on_failure_callback))),  # type: ignore[arg-type]
+        calls_back_on=tuple(_calls_back_on(dag)),
         assets=assets.condition if assets else None,
         named_assets=tuple(sorted({(each.name, each.uri) for each in _named_assets(dag, assets)})),
+        assets_role=getattr(dag.timetable, "assets_role", "trigger"),
+        watchers=tuple(_watchers(assets)) if assets else (),
         batches_events=bool(assets) and _batches(dag.timetable),
         warnings=tuple(_warnings(dag)),
     )

@@ -15,11 +15,14 @@ from pathlib import Path
 from types import ModuleType
 
 from airflow import settings
+from airflow.exceptions import AirflowClusterPolicySkipDag
 from airflow.models.dag import DAG, registered_dags
 from dagyard_core import wire
+from dagyard_runner.text import printable
 from dagyard_runner.watch import Watch
 
 _OURS = str(Path(__file__).parent.parent)
+_POLICIES = "airflow_local_settings"
 _Ignore = Callable[[Path], bool]
 
 
@@ -91,28 +94,32 @@ class File:
     problem: wire.Problem | None = None
 
 
+def _apply(policies: ModuleType | None, name: str, subject: object) -> None:
+    if policy := getattr(policies, name, None):
+        policy(subject)
+
+
 def load(relative: str, *, watch_clock: bool = False) -> File:
     file = File(f"{wire.HOME}/{relative}", Watch(clock=watch_clock))
     try:
         with file.watch:
+            policies = importlib.import_module(_POLICIES) if importlib.util.find_spec(_POLICIES) else None
             module = import_file(file.path)
         for dag in (*registered_dags, *(each for each in vars(module).values() if isinstance(each, DAG))):
             if dag.tasks or dag.dag_id not in file.dags:  # Of two with one id, the later counts.
                 file.dags[dag.dag_id] = dag
-        for dag in file.dags.values():
+        for dag in list(file.dags.values()):
             dag.fileloc = file.path
+            try:
+                _apply(policies, "dag_policy", dag)
+            except AirflowClusterPolicySkipDag:
+                del file.dags[dag.dag_id]
             for task in dag.tasks:
+                _apply(policies, "task_policy", task)
                 task.normalize()
     except BaseException as error:
         return File(file.path, file.watch, problem=problem(error, file.path))
     return file
-
-
-def printable(text: str, limit: int = 20_000) -> str:
-    """Fit to store: of bounded length, with no NUL and no lone surrogate."""
-    if len(text) > limit:
-        text = f"{text[: limit // 2]} … {text[-limit // 2 :]}"
-    return text.encode(errors="backslashreplace").decode().replace("\0", "\\x00")
 
 
 def summary(error: BaseException) -> str:

@@ -12,7 +12,7 @@ import traceback
 from datetime import datetime, timedelta, timezone
 from typing import Any, NoReturn
 
-from airflow import templates
+from airflow import plugins_manager, templates
 from airflow.models.dag import DAG
 from airflow.timetables.builtin import AsRule
 from dagyard_core import timetables, wire
@@ -44,6 +44,7 @@ def warm_up() -> None:
     tasks_log.setLevel(logging.INFO)
     for name in _WARM:
         importlib.import_module(name)
+    plugins_manager.read_sources()
     templates.environment(DAG("warm_up")).from_string("{{ lexer }}")
 
 
@@ -78,6 +79,10 @@ def _obey(channel: socket.socket) -> None:
                 reused = True
             case "plan" if dag:
                 return host.done(_plan(dag, **body))
+            case "list_dates" if dag:
+                return host.done(_list_dates(dag, **body))
+            case "map_partitions" | "check_partitions" if dag:
+                host.done(getattr(dag.timetable, order["op"])(**body))
             case "run" if reused and file and file.watch.is_stale():
                 return host.done(wire.Outcome("up_for_reschedule", import_is_stale=True))
             case "run" if dag:
@@ -140,3 +145,11 @@ def _plan(dag: DAG, last: Any, promised: Any, room: int, manual: list[str]) -> w
     except Exception as error:
         return wire.Planned(problem=loader.problem(error, dag.fileloc, dag.line))
     return wire.Planned(plan.due, plan.upcoming, intervals)
+
+
+def _list_dates(dag: DAG, first: str, last: str) -> wire.Planned:
+    try:
+        start, end = datetime.fromisoformat(first), datetime.fromisoformat(last)
+        return wire.Planned(timetables.between(AsRule(dag.timetable), start, end, datetime.now(timezone.utc)))
+    except Exception as error:
+        return wire.Planned(problem=loader.problem(error, dag.fileloc, dag.line))

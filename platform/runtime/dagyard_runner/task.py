@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import logging
+import math
 import os
 import signal
 from collections.abc import Iterator, Mapping
@@ -26,18 +26,17 @@ from airflow.models.baseoperator import BaseOperator
 from airflow.models.dag import DAG
 from airflow.models.dagrun import DagRun
 from airflow.models.taskinstance import TaskInstance, length_of
-from airflow.models.xcom import XCOM_RETURN_KEY, encode
+from airflow.models.xcom import XCOM_RETURN_KEY
+from airflow.serialization.tagged import encode
 from airflow.utils import timezone
 from airflow.utils.context import Context, build_context, context_variables, params_of, set_current_context
 from dagyard_core import wire
 from dagyard_core.retries import state_after_failure
 from dagyard_core.states import TaskState
-from dagyard_runner import deferral, host, loader
+from dagyard_runner import callbacks, deferral, host, loader, signposts
 
 # A larger result is sent ahead, so that it does not hold up the transaction that records many results at once.
 _SMALL_RESULT = 32_000
-
-log = logging.getLogger("airflow.task")
 
 
 def run_task(dag: DAG, job: dict[str, Any]) -> None:
@@ -55,11 +54,12 @@ def run_task(dag: DAG, job: dict[str, Any]) -> None:
         and (given := ti.current_state()) != TaskState.RUNNING
     ):
         ti.state = TaskState.UP_FOR_RETRY if given == TaskState.RESTARTING else given  # It was cleared, or marked.
-    callbacks = _callbacks(ti.task, ti.state)
+    following = callbacks.of_task(ti.task, ti.state)
+    links, label = signposts.links(ti), signposts.label(ti, context)
     # The outcome goes first, so that nothing a callback does can change it.
-    host.done(replace(outcome, callbacks_follow=True) if callbacks else outcome)
-    if callbacks:
-        call_back(callbacks, context)
+    host.done(replace(outcome, callbacks_follow=bool(following), links=links, label=label))
+    if following:
+        callbacks.call(following, context)
         host.done(None)
     return None
 
@@ -72,10 +72,10 @@ def run_callbacks(dag: DAG, job: dict[str, Any], state: str, reason: str, of_dag
         context = Context(dag=dag, dag_run=DagRun(dag=dag, **job["run"]), run_id=job["run"]["run_id"])
     if of_dag:
         context["reason"] = reason
-        call_back(as_list(dag.on_success_callback if state == "success" else dag.on_failure_callback), context)
+        callbacks.call(callbacks.of_dag(dag, state), context)
     elif task:
         context["exception"] = AirflowException(reason)
-        call_back(_callbacks(task, TaskState(state)), context)
+        callbacks.call(callbacks.of_task(task, TaskState(state)), context)
 
 
 def _enter(task: BaseOperator, job: dict[str, Any]) -> tuple[TaskInstance, Context]:
@@ -104,18 +104,38 @@ def _attempt(ti: TaskInstance, context: Context, resuming: wire.Deferral | None)
         print(loader.trace(error), end="")
         context["exception"] = error
         final = isinstance(error, AirflowFailException | AirflowSensorTimeout)
-        return wire.Outcome("failed", error=loader.summary(error), final=final)
+        failure = wire.Outcome("failed", error=loader.summary(error), final=final)
+        return _by_policy(ti, context, failure) if ti.task.retry_policy and not final else failure
+
+
+def _by_policy(ti: TaskInstance, context: Context, failure: wire.Outcome) -> wire.Outcome:
+    from airflow.retry_policy import RetryAction, consult
+
+    tries = {"try_number": ti.try_number, "max_tries": ti.max_tries}
+    decision = consult(ti.task.retry_policy, exception=context["exception"], context=context, **tries)
+    print(f"Retry policy: {decision.action.value}. {decision.reason or ''}")
+    delay = ti.task.retry_delay if decision.retry_delay is None else decision.retry_delay
+    if decision.action == RetryAction.RESCHEDULE:
+        assert ti.start_date
+        in_time = timezone.utcnow() - ti.start_date < (decision.reschedule_timeout or timedelta.max)
+        if in_time and ti.reschedules < (decision.max_reschedules or math.inf):
+            return wire.Outcome("up_for_reschedule", wait_seconds=delay.total_seconds())
+    if decision.action == RetryAction.RETRY and decision.retry_delay is not None:
+        return replace(failure, wait_seconds=delay.total_seconds())
+    return replace(failure, final=decision.action == RetryAction.FAIL)
 
 
 def _execute(ti: TaskInstance, context: Context, resuming: wire.Deferral | None) -> wire.Outcome:
-    params_of(ti).validate()
+    params_of(ti).validate(but=ti.task.unchecked_params())
     task = ti.task = context["task"] = ti.task.prepare(context)
     task.pre_execute(context=context)
-    call_back([] if resuming else as_list(task.on_execute_callback), context)
+    callbacks.call([] if resuming else callbacks.of_task(task, TaskState.RUNNING), context)
     with _interruptible(task, deferral.time_left(ti) if resuming else task.execution_timeout):
         result = deferral.resume(task, context, resuming) if resuming else task.execute(context=context)
     outcome = _success(ti, task, result)
     task.post_execute(context=context, result=result)
+    if ti.repeat:
+        outcome = replace(outcome, repeat=ti.repeat)
     if task.outlets:
         outcome = replace(outcome, updates=context["outlet_events"].updates())
         wire.encode({"extras": outcome.updates})  # One that is not JSON fails the task here, with its traceback.
@@ -158,28 +178,3 @@ def _interruptible(task: BaseOperator, limit: timedelta | None) -> Iterator[None
         raise
     finally:
         signal.setitimer(signal.ITIMER_REAL, 0)
-
-
-def as_list(callbacks: Any) -> list[Any]:
-    return list(callbacks) if isinstance(callbacks, list | tuple) else [callbacks] if callbacks else []
-
-
-def _callbacks(task: BaseOperator, state: TaskState | None) -> list[Any]:
-    match state:
-        case TaskState.SUCCESS:
-            return as_list(task.on_success_callback)
-        case TaskState.FAILED:
-            return as_list(task.on_failure_callback)
-        case TaskState.UP_FOR_RETRY:
-            return as_list(task.on_retry_callback)
-        case TaskState.SKIPPED:
-            return as_list(task.on_skipped_callback) + as_list(settings.DIALECT == 2 and task.on_success_callback)
-    return []
-
-
-def call_back(callbacks: list[Any], context: Context) -> None:
-    for callback in callbacks:
-        try:
-            callback(context)
-        except Exception as error:
-            log.error("The callback %s failed:\n%s", getattr(callback, "__name__", callback), loader.trace(error))

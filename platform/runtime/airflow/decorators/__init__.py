@@ -16,7 +16,7 @@ from airflow.operators.bash import BashOperator
 from airflow.operators.python import BranchPythonOperator, CallsPython, PythonOperator, ShortCircuitOperator
 from airflow.sensors.python import PythonSensor
 
-__all__ = ["dag", "setup", "task", "task_group", "teardown"]
+__all__ = ["dag", "result", "setup", "task", "task_group", "teardown"]
 
 
 class _PythonDecoratedOperator(PythonOperator):
@@ -103,3 +103,8 @@ def teardown(function: Any = None, *, on_failure_fail_dagrun: bool = False) -> A
     made = _as_task(function)
     made.is_teardown, made.on_failure_fail_dagrun = True, on_failure_fail_dagrun
     return made
+
+
+def result(decorated: TaskDecorator) -> TaskDecorator:
+    """Names the task whose value is the DAG's result, which is read here as any XCom is."""
+    return decorated

@@ -36,10 +36,21 @@ class _GroupFactory:
             mapped, (), {name: MappedArgument(mapped, name) for name in names if name not in self._fixed}
         )
 
-    def _build(self, mapped: ExpandInput | None, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    def loop(self, *, max_iterations: int, until: Callable[..., Any] | None = None) -> TaskGroup:
+        from airflow.models.loop import LoopGateOperator
+
+        with self._group() as group:
+            self.function(**self._fixed)
+        LoopGateOperator(group=group, max_iterations=max_iterations, until=until)
+        return group
+
+    def _group(self) -> TaskGroup:
         defaults: dict[str, Any] = {"group_id": self.function.__name__, "tooltip": self.function.__doc__ or ""}
         defaults["add_suffix_on_collision"] = True
-        with TaskGroup(**defaults | self._options) as group:
+        return TaskGroup(**defaults | self._options)
+
+    def _build(self, mapped: ExpandInput | None, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        with self._group() as group:
             if mapped and group.parent_group and group.parent_group.mapped_group:
                 raise NotImplementedError(f"The task group {group.group_id!r} is mapped inside a mapped task group.")
             group.expand_input = mapped

@@ -29,6 +29,11 @@ def ds_format(ds: str, input_format: str, output_format: str) -> str:
     return datetime.strptime(str(ds), input_format).strftime(output_format)
 
 
+def ds_format_locale(ds: str, input_format: str, output_format: str, locale: str | None = None) -> str:
+    dates = importlib.import_module("babel.dates")
+    return str(dates.format_datetime(datetime.strptime(str(ds), input_format), output_format, locale=locale or "en_US"))
+
+
 def datetime_diff_for_humans(dt: datetime, since: datetime | None = None) -> str:
     return pendulum.instance(dt).diff_for_humans(pendulum.instance(since) if since else None)
 

@@ -17,6 +17,7 @@ from airflow.models.xcom import XCOM_RETURN_KEY
 from airflow.models.xcom_arg import PlainXComArg, references
 from airflow.utils import timezone
 from airflow.utils.log.logging_mixin import LoggingMixin
+from airflow.utils.module_loading import import_string
 from airflow.utils.weight_rule import WeightRule
 from dagyard_core.spec import DEFAULT_POOL, Expansion, check_id
 from dagyard_core.trigger_rules import TriggerRule
@@ -41,6 +42,7 @@ class _Arguments:
     retry_delay: timedelta = timedelta(minutes=5)
     retry_exponential_backoff: bool | float = False
     max_retry_delay: timedelta | None = None
+    retry_policy: Any = None
     start_date: datetime | None = None
     end_date: datetime | None = None
     depends_on_past: bool = False
@@ -48,7 +50,7 @@ class _Arguments:
     wait_for_past_depends_before_skipping: bool = False
     wait_for_downstream: bool = False
     priority_weight: int = 1
-    weight_rule: WeightRule = WeightRule.DOWNSTREAM
+    weight_rule: Any = WeightRule.DOWNSTREAM
     queue: str = "default"
     pool: str = DEFAULT_POOL
     pool_slots: int = 1
@@ -89,6 +91,13 @@ def _duration(value: timedelta | float) -> timedelta:
     return value if isinstance(value, timedelta) else timedelta(seconds=value)
 
 
+def _weight_rule(rule: Any) -> Any:
+    """One of the three, or a PriorityWeightStrategy."""
+    if not isinstance(rule, str):
+        return rule
+    return import_string(rule)() if "." in rule else WeightRule(rule)
+
+
 def _listed(value: Any) -> list[Any]:
     return list(value) if isinstance(value, list | tuple | set) else [value]
 
@@ -102,7 +111,7 @@ ARGUMENTS = {name: name for name in _Arguments.__annotations__ if not name.start
 }
 _CONVERTERS: dict[str, Callable[[Any], Any]] = {
     "retries": int,
-    "weight_rule": WeightRule,
+    "weight_rule": _weight_rule,
     "trigger_rule": TriggerRule,
     **dict.fromkeys(("retry_delay", "max_retry_delay", "execution_timeout"), _duration),
     **dict.fromkeys(("inlets", "outlets"), _listed),
@@ -210,6 +219,10 @@ class BaseOperator(_Arguments, Templater, DependencyMixin, LoggingMixin):
         if self._post_execute_hook:
             self._post_execute_hook(context, result)
 
+    def unchecked_params(self) -> Collection[str]:
+        """Those that need no valid value when the task starts."""
+        return ()
+
     def on_kill(self) -> None:
         """Called when the task times out or is stopped, to end what it started elsewhere."""
 
@@ -288,6 +301,10 @@ class BaseOperator(_Arguments, Templater, DependencyMixin, LoggingMixin):
         return self.task_group.mapped_group if self.task_group else None
 
     @property
+    def loop_gate(self) -> Any:
+        return self.task_group and self.task_group.loop_gate
+
+    @property
     def expansion(self) -> Expansion | None:
         group = self.mapped_group
         return group.expand_input.expansion if group and group.expand_input else None
@@ -302,6 +319,9 @@ class BaseOperator(_Arguments, Templater, DependencyMixin, LoggingMixin):
         if not (dag := self._dag or child._dag):
             raise AirflowException(f"The tasks {self.task_id!r} and {child.task_id!r} are linked, but are in no DAG.")
         self.dag = child.dag = dag
+        if (gate := self.loop_gate) not in (None, self, child.loop_gate):  # What follows a loop waits for all of it.
+            gate.add_child(child, label)
+            return
         self.downstream_task_ids.add(child.task_id)
         child.upstream_task_ids.add(self.task_id)
         if label:
@@ -347,6 +367,23 @@ class BaseOperator(_Arguments, Templater, DependencyMixin, LoggingMixin):
 AbstractOperator = Operator = BaseOperator
 
 
+class BaseAsyncOperator(BaseOperator):
+    async def aexecute(self, context: Any) -> Any:
+        raise NotImplementedError(f"{type(self).__name__} has no aexecute() method.")
+
+    def execute(self, context: Any) -> Any:
+        import asyncio
+
+        return asyncio.run(self.aexecute(context))
+
+
 class BaseOperatorLink:
     name = ""
     operators: ClassVar[list[type[BaseOperator]]] = []
+
+    @property
+    def xcom_key(self) -> str:
+        return f"_link_{type(self).__name__}"
+
+    def get_link(self, operator: BaseOperator, *, ti_key: Any) -> str | None:
+        raise NotImplementedError(f"{type(self).__name__} has no get_link() method.")

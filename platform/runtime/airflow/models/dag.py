@@ -86,6 +86,8 @@ class _Edges(Mapping[str, Iterable[str]]):
 
 
 class DAG(_Arguments, LoggingMixin):
+    parent_dag: DAG | None = None
+
     def __init__(
         self,
         dag_id: str,
@@ -217,6 +219,10 @@ class DAG(_Arguments, LoggingMixin):
     @property
     def owner(self) -> str:
         return ", ".join(sorted({task.owner for task in self.tasks}))
+
+    @property
+    def is_subdag(self) -> bool:
+        return self.parent_dag is not None
 
     @property
     def safe_dag_id(self) -> str:

@@ -32,6 +32,7 @@ class DagRun(Table, columns=_COLUMNS):
         self.logical_date = self.execution_date = from_iso(row["logical_date"])
         self.data_interval_start = from_iso(row["data_interval_start"])
         self.data_interval_end = from_iso(row["data_interval_end"])
+        self.partition_key, self.partition_date = row["partition_key"], from_iso(row["partition_date"])
         self.id: int = row["id"]
         self.run_after, self.queued_at = from_iso(row["run_after"]), from_iso(row["queued_at"])
         self.start_date, self.end_date = from_iso(row["start_date"]), from_iso(row["end_date"])
@@ -47,6 +48,10 @@ class DagRun(Table, columns=_COLUMNS):
     @property
     def url(self) -> str:
         return f"{conf.get('webserver', 'base_url')}/dags/{quote(self.dag_id)}/runs/{quote(self.run_id, safe='')}"
+
+    @property
+    def is_backfill(self) -> bool:
+        return self.run_type == RunType.BACKFILL_JOB
 
     def get_state(self) -> RunState:
         return self.state

@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Iterator, Mapping, MutableMapping
+import json
+from collections.abc import Container, Iterator, Mapping, MutableMapping
 from typing import Any
 
 from airflow.exceptions import ParamValidationError
 from airflow.utils.types import NOTSET
+from dagyard_core.spec import ParamSpec
+from dagyard_runner.text import printable
 
 
 class Param:
@@ -34,6 +37,11 @@ class Param:
         if complaint and not suppress_exception:
             raise ParamValidationError(complaint)
         return None if complaint else value
+
+    def describe(self, *, is_required: bool = False) -> ParamSpec:
+        text = json.dumps([None if self.value is NOTSET else self.value, self.schema], default=str, skipkeys=True)
+        default, schema = json.loads(text, parse_constant=str)
+        return ParamSpec(default, is_required, self.description and printable(str(self.description)), schema)
 
 
 class ParamsDict(MutableMapping[str, Any]):
@@ -75,11 +83,11 @@ class ParamsDict(MutableMapping[str, Any]):
     def dump(self) -> dict[str, Any]:
         return dict(self)
 
-    def validate(self) -> dict[str, Any]:
+    def validate(self, but: Container[str] = ()) -> dict[str, Any]:
         values = {}
         for key, param in self._params.items():
             try:
-                values[key] = param.resolve()
+                values[key] = param.resolve(suppress_exception=key in but)
             except ParamValidationError as error:
                 raise ParamValidationError(f"The param {key!r} is not valid: {error}.") from None
         return values

@@ -20,6 +20,12 @@ class SkipMixin(LoggingMixin):
             tasks = args[min(len(args), 3) - 1]
         get_current_context()["ti"].skips.update(task.task_id for task in tasks)
 
+    def skip_downstream(self, task: Any, *, all_the_way: bool) -> None:
+        tasks = task.get_flat_relatives() if all_the_way else task.downstream_list
+        tasks = [each for each in tasks if not each.is_teardown]
+        self.log.info("Skipping %s.", [each.task_id for each in tasks])
+        self.skip(tasks=tasks)
+
     def skip_all_except(self, ti: TaskInstance, branch_task_ids: str | Iterable[str] | None) -> None:
         if isinstance(branch_task_ids, Iterable) and not isinstance(branch_task_ids, str):
             names = list(branch_task_ids)

@@ -7,17 +7,20 @@ from collections.abc import Iterable, Sized
 from datetime import datetime
 from typing import TYPE_CHECKING, Any, NamedTuple
 from urllib.parse import quote
+from uuid import UUID
 
 from airflow import settings
 from airflow.models.dagrun import DagRun
 from airflow.models.query import Query, Table
-from airflow.models.xcom import XCOM_RETURN_KEY, decode, encode
+from airflow.models.xcom import XCOM_RETURN_KEY
 from airflow.models.xcom_arg import PlainXComArg, items_of
+from airflow.serialization.tagged import decode, encode
 from airflow.utils.context import Context, get_current_context
 from airflow.utils.log.logging_mixin import LoggingMixin
 from airflow.utils.timezone import from_iso
 from airflow.utils.types import NOTSET
 from dagyard_core.states import TaskState
+from dagyard_core.wire import Repeat
 from dagyard_runner import host
 
 if TYPE_CHECKING:
@@ -79,7 +82,11 @@ class TaskInstance(LoggingMixin, Table, columns=_COLUMNS):
         self.start_date, self.first_start_date = from_iso(row["started_at"]), from_iso(row["first_started_at"])
         self.end_date: datetime | None = from_iso(row.get("ended_at"))
         self.pool, self.operator = row.get("pool"), row.get("operator")
+        self.id = UUID(int=row["id"])
         self.skips: set[str] = set()
+        self.repeat: Repeat | None = None
+        self.answers: list[list[Any]] = []  # What `request_input` has been told in this try, by key.
+        self.answers_to_replay: list[list[Any]] = []
         self.result_length: int | None = None
         self._prefetched: dict[tuple[str, str], list[_Row]] = {}
 
@@ -140,6 +147,34 @@ class TaskInstance(LoggingMixin, Table, columns=_COLUMNS):
         return f"{self.dag_run.url}/tasks/{quote(self.task_id)}{index}"
 
     mark_success_url = log_url
+
+    @property
+    def answer_url(self) -> str:
+        return f"{self.dag_run.url}/tasks/{quote(self.task_id)}/answer?map_index={self.map_index}"
+
+    def render_templates(self, context: Any = None, jinja_env: Any = None) -> BaseOperator:
+        self.task.render_template_fields(context or get_current_context(), jinja_env)
+        return self.task
+
+    @staticmethod
+    def get_dr_count(dag_id: str, logical_dates: Any = None, run_ids: Any = None, states: Any = None) -> int:
+        return Query(DagRun).among(dag_id=dag_id, logical_date=logical_dates, run_id=run_ids, state=states).count()
+
+    @staticmethod
+    def get_dagrun_state(dag_id: str, run_id: str) -> str:
+        return str(Query(DagRun).filter_by(dag_id=dag_id, run_id=run_id).one().state)
+
+    @staticmethod
+    def get_ti_count(dag_id: str, *, states: Any = None, **which: Any) -> int:
+        return _instances(dag_id, **which).among(state=states).count()
+
+    @staticmethod
+    def get_task_states(dag_id: str, **which: Any) -> dict[str, dict[str, Any]]:
+        states: dict[str, dict[str, Any]] = {}
+        for each in _instances(dag_id, **which):
+            name = each.task_id if each.map_index < 0 else f"{each.task_id}_{each.map_index}"
+            states.setdefault(each.run_id, {})[name] = each.state
+        return states
 
     def map_length(self) -> int | None:
         return int(host.ask("map_length", task_id=self.task_id)) if self.map_index >= 0 else None
@@ -222,6 +257,20 @@ class TaskInstance(LoggingMixin, Table, columns=_COLUMNS):
         """One item of a result. The host picks it out, or each of n instances would read all n items."""
         text = host.ask("result_item", task_id=operator.task_id, mapped=operator.expansion is not None, index=index)
         return items_of(self.argument(operator.output))[index] if text is None else decode(text)
+
+
+def _instances(
+    dag_id: str,
+    map_index: int | None = None,
+    task_ids: Any = None,
+    task_group_id: str | None = None,
+    logical_dates: Any = None,
+    run_ids: Any = None,
+) -> Query:
+    task_ids = host.ask("task_ids", dag_id=dag_id, group=task_group_id) if task_group_id else task_ids
+    return Query(TaskInstance).among(
+        dag_id=dag_id, map_index=map_index, task_id=task_ids, logical_date=logical_dates, run_id=run_ids
+    )
 
 
 def _in_order(rows: list[_Row], indexes: list[int] | None) -> list[_Row]:

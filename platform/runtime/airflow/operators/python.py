@@ -98,8 +98,5 @@ class ShortCircuitOperator(PythonOperator, SkipMixin):
 
     def execute(self, context: Any) -> Any:
         if not (condition := super().execute(context)):
-            tasks = self.get_flat_relatives() if self.ignore_downstream_trigger_rules else self.downstream_list
-            tasks = [task for task in tasks if not task.is_teardown]
-            self.log.info("The condition is false; skipping %s.", [task.task_id for task in tasks])
-            self.skip(tasks=tasks)
+            self.skip_downstream(self, all_the_way=self.ignore_downstream_trigger_rules)
         return condition

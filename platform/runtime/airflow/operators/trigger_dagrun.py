@@ -53,7 +53,11 @@ class TriggerDagRunOperator(BaseOperator):
         if self.fail_when_dag_is_paused and getattr(DagModel.get_dagmodel(self.trigger_dag_id), "is_paused", False):
             raise AirflowException(f"The DAG {self.trigger_dag_id} is paused.")
         date = timezone.utcnow() if self.logical_date is NOTSET else self.logical_date
-        options: dict[str, Any] = {"by_operator": True, "reset": self.reset_dag_run, "note": self.note}
+        options: dict[str, Any] = {
+            "by_operator": True,
+            "reset": "all" if self.reset_dag_run else None,
+            "note": self.note,
+        }
         try:
             run = start_run(
                 self.trigger_dag_id, self.trigger_run_id and str(self.trigger_run_id), self.conf, date, **options

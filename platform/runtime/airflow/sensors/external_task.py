@@ -4,6 +4,7 @@ from collections.abc import Callable, Collection
 from datetime import datetime, timedelta
 from typing import Any
 
+from airflow import settings
 from airflow.exceptions import AirflowException, AirflowSkipException
 from airflow.models.dagmodel import DagModel
 from airflow.models.dagrun import DagRun
@@ -12,6 +13,8 @@ from airflow.models.taskinstance import TaskInstance
 from airflow.operators.empty import EmptyOperator
 from airflow.sensors.base import BaseSensorOperator
 from airflow.utils.operator_helpers import determine_kwargs
+from airflow.utils.timezone import convert_to_utc
+from dagyard_core.wire import MARKS_KEY
 from dagyard_runner import host
 
 
@@ -89,9 +92,9 @@ class ExternalTaskSensor(BaseSensorOperator):
 
 
 class ExternalTaskMarker(EmptyOperator):
-    """It succeeds. Clearing it does not clear the other DAG's task, as it would in Airflow."""
+    """Under Airflow 2's rules, clearing it also clears a task of another DAG."""
 
-    template_fields = ("external_dag_id", "external_task_id")
+    template_fields = ("external_dag_id", "external_task_id", "logical_date")
 
     def __init__(
         self,
@@ -105,3 +108,9 @@ class ExternalTaskMarker(EmptyOperator):
     ) -> None:
         super().__init__(**kwargs)
         self.external_dag_id, self.external_task_id = external_dag_id, external_task_id
+        self.logical_date = execution_date or logical_date
+
+    def execute(self, context: Any) -> None:
+        if settings.DIALECT == 2:
+            date = convert_to_utc(self.logical_date or context["logical_date"])
+            context["ti"].xcom_push(MARKS_KEY, [self.external_dag_id, self.external_task_id, date.isoformat()])

@@ -8,6 +8,11 @@ from airflow.hooks.filesystem import FSHook
 from airflow.sensors.base import BaseSensorOperator
 
 
+def has_file(pattern: str, recursive: bool) -> bool:
+    matches = glob.iglob(pattern, recursive=recursive)
+    return any(os.path.isfile(path) or any(files for _, _, files in os.walk(path)) for path in matches)
+
+
 class FileSensor(BaseSensorOperator):
     """Waits for a file that matches a pattern, or for a matching folder with a file in it."""
 
@@ -35,7 +40,4 @@ class FileSensor(BaseSensorOperator):
 
     def poke(self, context: Any) -> bool:
         self.log.info("Looking for %s", pattern := self.path)
-        return any(
-            os.path.isfile(path) or any(files for _, _, files in os.walk(path))
-            for path in glob.iglob(pattern, recursive=self.recursive)
-        )
+        return has_file(pattern, self.recursive)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 from collections.abc import Iterable
 from dataclasses import replace
-from datetime import datetime, timedelta, tzinfo
+from datetime import datetime, timedelta
 from typing import Any
 
 import pendulum
@@ -16,7 +16,7 @@ from airflow import settings
 from airflow.assets import BaseAsset, as_condition
 from airflow.exceptions import AirflowTimetableInvalid
 from airflow.timetables.base import DagRunInfo, DataInterval, TimeRestriction, Timetable
-from airflow.utils.timezone import coerce_datetime, convert_to_utc, utcnow
+from airflow.utils.timezone import coerce_datetime, convert_to_utc, utcnow, zone_name
 from dagyard_core import timetables as rules
 from dagyard_core.spec import ScheduleSpec, Span
 from dagyard_core.ticks import PRESETS, UTC, Ticks
@@ -29,11 +29,6 @@ def _span(delta: Delta) -> Span:
         return Span(delta.total_seconds())
     fields = {name: value for name, value in vars(delta).items() if value is not None and not name.startswith("_")}
     return Span(calendar=fields | {"weekday": delta.weekday and [delta.weekday.weekday, delta.weekday.n]})
-
-
-def _zone(zone: str | int | tzinfo) -> str | int:
-    made: Any = pendulum.timezone(zone) if isinstance(zone, str | int) else zone
-    return getattr(made, "key", None) or int(made.utcoffset(None).total_seconds())
 
 
 def _plain(moment: datetime) -> datetime:
@@ -96,8 +91,8 @@ class _Ticking(_Described):
 
     def _use_crons(self, kind: Any, crons: Iterable[str], timezone: Any, **more: Any) -> None:
         expressions = tuple(PRESETS.get(cron.strip(), cron) for cron in crons)
-        self._expression, self._timezone = expressions[0], pendulum.timezone(_zone(timezone))
-        self.spec = ScheduleSpec(kind, ", ".join(expressions), crons=expressions, timezone=_zone(timezone), **more)
+        self._expression, self._timezone = expressions[0], pendulum.timezone(zone_name(timezone))
+        self.spec = ScheduleSpec(kind, ", ".join(expressions), crons=expressions, timezone=zone_name(timezone), **more)
 
 
 class NullTimetable(_Described):
@@ -162,6 +157,8 @@ class EventsTimetable(_Described):
 
 
 class AssetTriggeredTimetable(NullTimetable):
+    assets_role = "trigger"
+
     def __init__(self, assets: Any, *, batch_asset_events: bool | None = None) -> None:
         self.asset_condition, self.batch_asset_events = as_condition(assets), batch_asset_events
         self.spec = ScheduleSpec(summary="on assets")
@@ -181,6 +178,14 @@ class AssetOrTimeSchedule(AssetTriggeredTimetable):
 
     def next_dagrun_info(self, **arguments: Any) -> DagRunInfo | None:
         return self.timetable.next_dagrun_info(**arguments)
+
+
+class AssetAndTimeSchedule(AssetOrTimeSchedule):
+    assets_role = "gate"
+
+    def __init__(self, *, timetable: Timetable, assets: Any) -> None:
+        super().__init__(timetable=timetable, assets=assets)
+        self.spec = replace(self.spec, summary=f"{timetable.summary}, once its assets are updated")
 
 
 DatasetTriggeredTimetable, DatasetOrTimeSchedule = AssetTriggeredTimetable, AssetOrTimeSchedule
@@ -209,7 +214,7 @@ def timetable_for(schedule: Any, timezone: Any) -> Timetable:
 
 
 def schedule_spec(timetable: Timetable) -> ScheduleSpec:
-    if isinstance(timetable, _Described) and type(timetable).__module__ == __name__:
+    if isinstance(timetable, _Described) and type(timetable).__module__.startswith(__package__):
         return timetable.spec
     return ScheduleSpec("custom", str(timetable.summary))
 

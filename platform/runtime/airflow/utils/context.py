@@ -14,6 +14,7 @@ from airflow.exceptions import AirflowException, AirflowNotFoundException
 from airflow.models.connection import Connection
 from airflow.models.param import ParamsDict
 from airflow.models.variable import Variable
+from airflow.state_store import AssetStateStores, StateStore
 from airflow.templates import DATE_FORMATS
 from airflow.utils.types import NOTSET
 from dagyard_core.states import RunType
@@ -34,6 +35,7 @@ KNOWN_CONTEXT_KEYS = frozenset({
     "next_execution_date", "outlet_events", "outlets", "params", "prev_execution_date", "prev_execution_date_success",
     "reason", "run_id", "task", "task_instance", "task_instance_key_str", "task_reschedule_count", "templates_dict",
     "test_mode", "ti", "triggering_asset_events", "triggering_dataset_events", "try_number", "var",
+    "loop", "partition_key", "partition_date", "task_state_store", "asset_state_store",
 })  # fmt: skip
 
 _current: Context | None = None
@@ -136,7 +138,7 @@ def build_context(ti: TaskInstance) -> Context:
         inlets=task.inlets,
         macros=macros,
         map_index_template=task.map_index_template,
-        outlet_events=OutletEvents(task.outlets),
+        outlet_events=OutletEvents(task.outlets, run.partition_key),
         outlets=task.outlets,
         params=params,
         run_id=run.run_id,
@@ -146,6 +148,8 @@ def build_context(ti: TaskInstance) -> Context:
         ti=ti,
         var=_VAR,
     )
+    if task.loop_gate:
+        context["loop"] = _Lazy(_loop, task.loop_gate, context)
     if run.logical_date:
         context.update({name: _Lazy(format_date, run.logical_date) for name, format_date in DATE_FORMATS.items()})
         context.update(
@@ -155,6 +159,10 @@ def build_context(ti: TaskInstance) -> Context:
         )
     if settings.DIALECT == 3:
         context.update(task_reschedule_count=ti.reschedules, triggering_asset_events=_Lazy(_triggering_events, ti))
+        context.update(
+            task_state_store=StateStore(), asset_state_store=_Lazy(AssetStateStores, task.inlets + task.outlets)
+        )
+        context.update(partition_key=run.partition_key, partition_date=run.partition_date)
         return context
     context.update(
         conf=conf,
@@ -167,6 +175,12 @@ def build_context(ti: TaskInstance) -> Context:
     )
     _add_neighbouring_days(context, ti)
     return context
+
+
+def _loop(gate: Any, context: Context) -> Any:
+    from airflow.models.loop import Loop
+
+    return Loop(gate, context)
 
 
 def _triggering_events(ti: TaskInstance) -> TriggeringEvents:

@@ -5,7 +5,12 @@ from typing import Any
 
 from airflow.models.dependencies import chain, cross_downstream
 
-__all__ = ["chain", "chunks", "cross_downstream", "exactly_one"]
+__all__ = ["as_list", "chain", "chunks", "cross_downstream", "exactly_one"]
+
+
+def as_list(value: Any) -> list[Any]:
+    """For an argument that may be one thing, several or none."""
+    return list(value) if isinstance(value, list | tuple) else [value] if value else []
 
 
 def chunks(items: Sequence[Any], chunk_size: int) -> Iterator[Sequence[Any]]:

@@ -33,6 +33,7 @@ def unused_id(wanted: str, group: TaskGroup, used: Collection[str]) -> str:
 class TaskGroup(DependencyMixin):
     dag: DAG
     expand_input: ExpandInput | None = None
+    gate: Any = None  # If it is a loop.
 
     def __init__(
         self,
@@ -109,6 +110,11 @@ class TaskGroup(DependencyMixin):
     def mapped_group(self) -> TaskGroup | None:
         """This group or one around it, if it is mapped."""
         return self if self.expand_input else self.parent_group.mapped_group if self.parent_group else None
+
+    @property
+    def loop_gate(self) -> Any:
+        """That of this group or of one around it."""
+        return self.gate or (self.parent_group and self.parent_group.loop_gate)
 
     @property
     def path(self) -> tuple[str, ...]:

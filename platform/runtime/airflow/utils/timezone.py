@@ -87,3 +87,9 @@ def from_iso(text: str | None) -> pendulum.DateTime | None:
 
 def from_timestamp(timestamp: float, tz: Any = utc) -> pendulum.DateTime:
     return pendulum.from_timestamp(timestamp, tz)
+
+
+def zone_name(zone: str | int | dt.tzinfo) -> str | int:
+    """Its name, or if it has none its seconds east of UTC."""
+    made: Any = pendulum.timezone(zone) if isinstance(zone, str | int) else zone
+    return getattr(made, "key", None) or getattr(made, "zone", None) or int(made.utcoffset(None).total_seconds())

@@ -17,11 +17,13 @@ def start_run(
     logical_date: datetime | str | None,
     *,
     by_operator: bool = False,
-    reset: bool = False,
+    reset: str | None = None,
     note: str | None = None,
+    interval: Any = None,
 ) -> DagRun:
+    """If the run exists, `reset` says which of its tasks to clear: `all` or `failed`."""
     values = json.loads(conf) if isinstance(conf, str) else dict(conf or {})
-    options = {"by_operator": by_operator, "reset": bool(reset), "note": note}
+    options = {"by_operator": by_operator, "reset": reset, "note": note, "interval": interval}
     row = host.ask(
         "trigger_dag", dag_id=dag_id, run_id=run_id, conf=values, logical_date=convert_to_utc(logical_date), **options
     )
