@@ -49,7 +49,7 @@ class Clearing(_Reach, RunClearing):
     end_date = serializers.DateTimeField(allow_null=True, default=None)
     only_failed = serializers.BooleanField(default=True)
     only_running = serializers.BooleanField(default=False)
-    # A SubDagOperator that runs again always runs its sub-DAG again, so these change nothing.
+    # The first follows ExternalTaskMarkers. A SubDagOperator that is cleared always runs its sub-DAG again.
     include_subdags = serializers.BooleanField(default=False)
     include_parentdag = serializers.BooleanField(default=False)
     # A cleared task in a run that stayed finished would never start, so runs are always reset.
@@ -168,7 +168,13 @@ class Clear(InstanceView):
         if body["end_date"] and not body["include_future"]:
             runs = runs.filter(logical_date__lte=body["end_date"])
         states = FAILURES if body["only_failed"] else {TaskState.RUNNING} if body["only_running"] else None
-        selection = Selection(body["task_ids"], body["include_upstream"], body["include_downstream"], states)
+        selection = Selection(
+            body["task_ids"],
+            body["include_upstream"],
+            body["include_downstream"],
+            states,
+            follows_markers=body["include_subdags"],
+        )
         options = {"newest_version": body["run_on_latest_version"], "dry_run": body["dry_run"]}
         return self.listing(instances_clear(dag=dag, runs=runs, selection=selection, **options))
 

@@ -37,6 +37,7 @@ class Selection:
     downstream: bool = False
     states: Collection[TaskState] | None = None
     with_setups: bool = False  # And their teardowns.
+    follows_markers: bool = False
 
     def of(self, runs: Sequence[DagRun], graph: Graph) -> list[TaskInstance]:
         instances = TaskInstance.objects.filter(run__in=runs).order_by("run_id", "task_id", "map_index")
@@ -73,8 +74,8 @@ def instances_clear(
 ) -> list[TaskInstance]:
     """Returns the instances as they were. One that is running is stopped, and runs again only once it has.
 
-    An ExternalTaskMarker among them clears the task that it names too, and all downstream of that. Each DAG has a
-    transaction of its own, since runs cannot be locked after a DAG.
+    To follow an ExternalTaskMarker is to clear the task that it names too, and all downstream of that. Each DAG has
+    a transaction of its own, since runs cannot be locked after a DAG.
     """
     cleared, marks = _clear(dag, runs, selection, newest_version, dry_run)
     followed: set[str] = set()
@@ -92,7 +93,7 @@ def _marked_by(mark: str) -> tuple[Dag, QuerySet[DagRun], Selection] | None:
         dag_id, task_id, date = map(str, json.loads(mark))
         dag = Dag.objects.get(dag_id=dag_id)
         runs = dag.runs.filter(logical_date=datetime.fromisoformat(date))
-        return dag, runs, Selection([(task_id, None)], downstream=True)
+        return dag, runs, Selection([(task_id, None)], downstream=True, follows_markers=True)
     return None
 
 
@@ -103,11 +104,11 @@ def _clear(
     locked, version = list(runs) if dry_run else _lock(runs), current_version(dag)
     instances = replace(selection, with_setups=True).of(locked, version.graph)
     marks = XCom.objects.filter(instance__in=_rows(instances), key=MARKS_KEY).values_list("value", flat=True)
-    found = instances, list(marks)
+    found = instances, list(marks) if selection.follows_markers else []
     if not dry_run:
         instances_reset(_rows(instances), version.deployment.dialect)
         touched = {instance.run_id for instance in instances}
-        if whole := selection == Selection():
+        if whole := selection.targets is None and selection.states is None:
             _rows(instances).exclude(loop=None).update(loop=None)
         _resume(dag, [run for run in locked if whole or run.pk in touched], newest_version=newest_version)
     return found
@@ -129,11 +130,15 @@ def instances_mark(
     for instance in instances:
         instance.state = state.value
         marked[instance.run_id].append(instance)
+    resumed = []
     for run in (run for run in locked if run.pk in marked):
         targets = [(instance.task_id, instance.map_index) for instance in marked[run.pk]]
         blocked = Selection(version.graph.relatives(targets, upstream=False), states=FAILURES).of([run], version.graph)
-        instances_reset(_rows(set(blocked).difference(marked[run.pk])), version.deployment.dialect)
-    _resume(dag, [run for run in locked if run.pk in marked], newest_version=False)
+        freed = set(blocked).difference(marked[run.pk])
+        instances_reset(_rows(freed), version.deployment.dialect)
+        if freed or run.is_active:  # As in Airflow, a run that has ended keeps its state if nothing is left to run.
+            resumed.append(run)
+    _resume(dag, resumed, newest_version=False)
     return instances
 
 

@@ -60,12 +60,12 @@ class Recorder:
         tracked = {}
         for run in (run for run in runs if run.state == RunState.RUNNING):
             revision, known = self._runs.pop(run.id, (None, None))
+            news = [row for row in finished if row.run_id == run.id]
             if known is None or revision != run.revision - 1 or run.id in aftermath.changed_runs:
-                known = progress.load(run)
-            else:
-                for row in (row for row in finished if row.run_id == run.id):
-                    state, skips = row.state and TaskState(row.state), row.skips and json.loads(row.skips)
-                    known.progress.record(Instance(row.task_id, row.map_index, state, row.result_length, skips))
+                known, news = progress.load(run), [row for row in news if row.skips]
+            for row in news:
+                state, skips = row.state and TaskState(row.state), row.skips and json.loads(row.skips)
+                known.progress.record(Instance(row.task_id, row.map_index, state, row.result_length, skips))
             tracked[run.id] = known
             self._runs[run.id] = run.revision, known
         ended = progress.advance(tracked.values(), also_check=aftermath.dags_to_check)

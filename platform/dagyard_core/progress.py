@@ -53,7 +53,9 @@ class Progress:
         self._agenda: deque[tuple[str, int | None]] = deque((task_id, None) for task_id in graph.order)
         for instance in instances:
             if instance.task_id in graph.tasks:
-                self.record(instance)
+                # What it skipped further down was decided when it ended. After a clear, only its children stay so.
+                children = set(graph.children[instance.task_id]) if instance.skips else set()
+                self.record(instance._replace(skips=[each for each in instance.skips or () if each in children]))
             elif instance.state not in FINISHED:
                 self._changes.states[instance.task_id, instance.map_index] = TaskState.REMOVED
         for task in graph.tasks.values():

@@ -1,6 +1,6 @@
 """Plugins, policies, loops, and XComs that are more than JSON."""
 
-from support import code, until
+from support import Run, code, until
 
 
 def test_links_and_labels_reach_the_api_and_only_web_links_the_page(project, visitor):
@@ -131,3 +131,17 @@ def test_a_dagbag_holds_the_projects_dags_and_its_errors(project):
     """)
     project.deploy({"dags/a.py": inspector, "dags/b.py": code('b = DAG("b")'), "dags/c.py": code("1 / 0")}, clean=False)
     assert project.run("dag").xcom("list") == [["b", "dag"], ["/opt/airflow/dags/c.py"]]
+
+
+def test_a_sub_dag_is_retried_from_its_failure_and_cleared_whole(project):
+    project.deploy("""
+        from airflow.operators.subdag_operator import SubDagOperator
+        with DAG("dag.inner", schedule="@daily", start_date=datetime(2024, 1, 1)) as inner:
+            BashOperator(task_id="first", bash_command="echo {{ ds }}") >> BashOperator(task_id="second", bash_command="test {{ ti.try_number }} != 1")
+        with DAG("dag", schedule=None):
+            SubDagOperator(task_id="inner", subdag=inner, retries=1, retry_delay=0) >> task(lambda ti: ti.xcom_pull("first", "dag.inner"), task_id="read")()
+    """)
+    run = project.run("dag", logical_date="2024-05-06T00:00:00Z")
+    (child,) = [Run(project, "dag.inner", row["dag_run_id"]) for row in project.runs("dag.inner")]
+    assert (run.xcom("read"), child.tries()) == ("2024-05-06", {"first": 1, "second": 2})
+    assert (run.clear("inner").wait().state, child.tries()) == ("success", {"first": 2, "second": 3})

@@ -210,6 +210,8 @@ class TaskInstance(LoggingMixin, Table, columns=_COLUMNS):
         rows = self._pull(
             task_ids=names, key=key, map_indexes=indexes, dag_id=dag_id, run_id=run_id, prior=bool(include_prior_dates)
         )
+        if settings.DIALECT == 3 and map_indexes is None:
+            default = None  # Airflow 3 uses it only for an index that is asked for.
         if names is not None and not isinstance(task_ids, str):
             found: dict[str, list[Any]] = {}
             for row in _in_order(rows, indexes):

@@ -92,7 +92,7 @@ class ExternalTaskSensor(BaseSensorOperator):
 
 
 class ExternalTaskMarker(EmptyOperator):
-    """Under Airflow 2's rules, clearing it also clears a task of another DAG."""
+    """Under Airflow 2's rules, clearing it with `include_subdags` also clears a task of another DAG."""
 
     template_fields = ("external_dag_id", "external_task_id", "logical_date")
 
