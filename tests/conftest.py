@@ -7,12 +7,21 @@ from hypothesis import HealthCheck, settings
 
 pytest.register_assert_rewrite("support")
 
-from support import Server  # noqa: E402
+from support import Server, free_port  # noqa: E402
 
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=[*HealthCheck]
 )
 settings.load_profile("seeded")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--slow", action="store_true", help="also run the tests of Hive, dbt and every provider")
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("slow") and not item.config.getoption("slow"):
+        pytest.skip("it runs with --slow")
 
 
 class Prices(BaseHTTPRequestHandler):
@@ -37,8 +46,15 @@ def web_api():
 
 
 @pytest.fixture(scope="session")
-def server(tmp_path_factory, web_api):
-    with Server(tmp_path_factory.mktemp("server"), EGRESS_ALLOW=f"127.0.0.1:{web_api}") as running:
+def ports():
+    """For the outside systems that tests start. `server` lets tenants reach them."""
+    return {name: free_port() for name in ("postgres", "mysql", "s3", "web", "docker", "index")}
+
+
+@pytest.fixture(scope="session")
+def server(tmp_path_factory, web_api, ports):
+    allowed = ",".join(f"127.0.0.1:{port}" for port in (web_api, *ports.values()))
+    with Server(tmp_path_factory.mktemp("server"), EGRESS_ALLOW=allowed) as running:
         yield running
     assert "Traceback" not in running.output, running.output
 
@@ -53,7 +69,7 @@ def visitor(server):
     return server.visitor()
 
 
-@pytest.fixture
+@pytest.fixture(scope="session")
 def networked(server):
     if "tasks will have no network" in server.output:
         pytest.skip("this user cannot open /dev/net/tun, so sandboxes have no network")

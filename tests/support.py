@@ -17,6 +17,9 @@ from urllib.parse import quote
 
 import requests
 
+from dagyard import config
+from dagyard.embedded.toolchain import install_from_conda
+
 ROOT = Path(__file__).parent.parent
 DAGYARD = [str(Path(sys.executable).with_name("dagyard"))]
 PATIENCE = 120  # Only a broken build waits this long.
@@ -37,8 +40,8 @@ def wait_for(name):
 """
 
 
-def until(probe, what="a condition"):
-    limit = time.monotonic() + PATIENCE
+def until(probe, what="a condition", patience=PATIENCE):
+    limit = time.monotonic() + patience
     while not (value := probe()):
         assert time.monotonic() < limit, f"gave up waiting for {what}"
         time.sleep(0.05)
@@ -173,7 +176,8 @@ def submit(session, url, page=None, files=None, **fields):
 class Project:
     def __init__(self, server, org, slug, token_of=None):
         self.server, self.slug, self.http = server, slug, server.client(token_of or org)
-        self.deployments = f"{server.url}/api/orgs/{org}/projects/{slug}/deployments"
+        self.own_api = f"{server.url}/api/orgs/{org}/projects/{slug}"
+        self.deployments = f"{self.own_api}/deployments"
         self.api = f"{server.url}/airflow/{org}/{slug}/api"
         self.page = f"{server.url}/p/{org}/{slug}"
 
@@ -182,8 +186,11 @@ class Project:
 
     def built(self, response):
         assert response.status_code == 202, response.text
-        url = f"{self.deployments}/{response.json()['number']}"
-        until(lambda: self.http.get(url).json()["status"] != "building", "the build")
+        return self.deployment(response.json()["number"])
+
+    def deployment(self, number):
+        url = f"{self.deployments}/{number}"
+        until(lambda: self.http.get(url).json()["status"] != "building", "the build", patience=10 * PATIENCE)
         return self.http.get(url).json()
 
     def deploy(self, files, *, clean=True):
@@ -214,6 +221,21 @@ class Project:
 
     def set(self, key, value="yes"):
         self.call("POST", "/variables", {"key": key, "value": value}, api=1)
+
+    def connect(self, conn_id, conn_type, **fields):
+        self.call("POST", "/connections", {"connection_id": conn_id, "conn_type": conn_type} | fields)
+
+    def setenv(self, **variables):
+        for name, value in variables.items():
+            response = self.http.put(f"{self.own_api}/environment/{name}", json={"value": value})
+            assert response.ok, response.text
+        return self
+
+    def choose(self, **choices):
+        """Returns the deployment that this starts, if there are files."""
+        response = self.http.patch(f"{self.own_api}/setup", json=choices)
+        assert response.ok, response.text
+        return response.json()["deployment"] and self.deployment(response.json()["deployment"])
 
     def variable(self, key):
         return self.request("GET", f"/variables/{key}").json().get("value")
@@ -261,6 +283,13 @@ class Run:
     def states(self):
         return {name: row["state"] for name, row in self.tasks().items()}
 
+    def succeeded(self):
+        failed = [row for row in self.wait().tasks().values() if row["state"] == "failed"]
+        assert self.state == "success", "\n".join(
+            f"{row['task_id']}: {self.log(row['task_id'])[-3000:]}" for row in failed
+        )
+        return self
+
     def tries(self):
         return {name: row["try_number"] for name, row in self.tasks().items()}
 
@@ -287,3 +316,12 @@ class Run:
     def mark(self, task_id, state):
         self.project.call("PATCH", f"{self.path}/taskInstances/{task_id}", {"new_state": state})
         return self
+
+
+def from_conda(name, *specs):
+    """The folder of some programs, fetched once."""
+    home = config.cache_folder() / name
+    if not (home / ".complete").exists():
+        install_from_conda(specs, home)
+        (home / ".complete").touch()
+    return home

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
-from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 
 import msgspec
@@ -13,25 +11,20 @@ from django.utils import timezone
 
 from apps.assets.services import subscribe
 from apps.dags.models import Dag, DagVersion
+from apps.dags.reports import FileReport, settle_claims
 from apps.deployments.models import DagFile, Deployment
 from apps.deployments.services import active_deployment
 from apps.jobs.models import Job
 from apps.jobs.services import job_request, wake
 from apps.vault.services import revisions
 from dagyard_core.spec import DagSpec
-from dagyard_core.wire import Parsed, Problem
+from dagyard_core.wire import Problem
 
 REPARSE_INTERVAL = timedelta(minutes=5)
 _COPIED = [
     "version", "is_active", "has_import_error", "file", "display_name", "description", "schedule_summary", "tags",
     "owners", "max_active_runs", "max_active_tasks", "parsed_at", "is_planned", "check_at", "has_watchers",
 ]  # fmt: skip
-
-
-@dataclass
-class FileReport:
-    parsed: Parsed
-    reads: dict[str, int] = field(default_factory=dict)
 
 
 def version_new(dag: Dag, deployment: Deployment, file: str, spec: DagSpec) -> DagVersion:
@@ -80,7 +73,7 @@ def _record(deployment: Deployment, reports: dict[str, FileReport], *, whole: bo
     }
     problems = {path: report.parsed.problem for path, report in reports.items() if report.parsed.problem}
     failed = set(problems)
-    found = _settle_claims(reports, {dag.dag_id: dag.file for dag in dags.values()}, untouched, problems)
+    found = settle_claims(reports, {dag.dag_id: dag.file for dag in dags.values()}, untouched, problems)
 
     changed = []
     for dag in dags.values():
@@ -111,26 +104,6 @@ def _record(deployment: Deployment, reports: dict[str, FileReport], *, whole: bo
     wake("tick")
 
 
-def _settle_claims(
-    reports: dict[str, FileReport], homes: dict[str, str], untouched: dict[str, str], problems: dict[str, Problem]
-) -> dict[str, tuple[str, DagSpec]]:
-    """Each dag_id's file and definition. Of two files that claim one, the one that already had it keeps it."""
-    claims: dict[str, dict[str, DagSpec]] = defaultdict(dict)
-    for path, report in sorted(reports.items()):
-        for spec in report.parsed.dags:
-            claims[spec.dag_id][path] = spec
-    found = {}
-    for dag_id, specs in claims.items():
-        owner = untouched.get(dag_id) or (homes[dag_id] if homes.get(dag_id) in specs else next(iter(specs)))
-        for path, spec in specs.items():
-            if path == owner:
-                found[dag_id] = path, spec
-            else:
-                message = f"The DAG {dag_id!r} is defined in both {owner} and {path}. The one in {owner} is used."
-                problems[path] = Problem(message, reports[path].parsed.lines.get(dag_id))
-    return found
-
-
 def _describe(dag: Dag, path: str, spec: DagSpec, now: datetime) -> None:
     if not dag.is_active:
         dag.check_at = now
@@ -146,7 +119,7 @@ def _describe(dag: Dag, path: str, spec: DagSpec, now: datetime) -> None:
 def _record_files(
     deployment: Deployment, reports: dict[str, FileReport], problems: dict[str, Problem], now: datetime
 ) -> None:
-    current = revisions({name for report in reports.values() for name in report.reads})
+    current = revisions(deployment.project, {name for report in reports.values() for name in report.reads})
     files = []
     for path, report in reports.items():
         problem = problems.get(path, Problem(""))

@@ -14,6 +14,7 @@ from apps.projects.access import ProjectAPIView
 
 
 def _describe(deployment: Deployment) -> dict[str, Any]:
+    build = deployment.build()
     return {
         "number": deployment.number,
         "status": deployment.status,
@@ -21,6 +22,10 @@ def _describe(deployment: Deployment) -> dict[str, Any]:
         "warnings": deployment.warnings,
         "airflow_version": str(deployment.dialect),
         "dags_folder": deployment.dags_folder,
+        "python": deployment.locked.python,
+        "packages": deployment.locked.versions(),
+        "log": build.log,
+        "ignored_settings": build.ignored_settings,
         "created_at": deployment.created_at,
     }
 

@@ -5,7 +5,10 @@ from typing import Any
 from django.db import models
 
 from apps.accounts.models import User
+from apps.environments.models import Environment
+from apps.environments.recipe import Locked
 from apps.projects.models import Dialect, TenantModel
+from dagyard.db import JSONTextField
 
 
 class Deployment(TenantModel):
@@ -27,6 +30,9 @@ class Deployment(TenantModel):
     author = models.ForeignKey(User, models.SET_NULL, null=True, related_name="+")
     warnings = models.JSONField(default=list)
     failure = models.TextField(blank=True)
+    environment = models.ForeignKey(Environment, models.RESTRICT, null=True, related_name="+", db_index=False)
+    config_file = models.TextField(db_default="", help_text="The path of its airflow.cfg.")
+    virtualenv_pythons = JSONTextField(null=True, help_text="If its tasks make any, the versions that they name.")
     created_at = models.DateTimeField(auto_now_add=True)
 
     class Meta:
@@ -36,6 +42,13 @@ class Deployment(TenantModel):
                 fields=["project"], condition=models.Q(status="active"), name="one_active_deployment"
             ),
         ]
+
+    @property
+    def locked(self) -> Locked:
+        return self.environment.locked if self.environment else Locked()
+
+    def build(self) -> Build:
+        return Build.objects.filter(deployment=self).first() or Build()
 
     def broken_files(self) -> models.QuerySet[DagFile]:
         return self.files.exclude(error="").order_by("path")
@@ -61,3 +74,12 @@ class DagFile(TenantModel):
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["deployment", "path"], name="one_file_at_a_path")]
+
+
+class Build(TenantModel):
+    """What building a deployment had to say. It is apart, since a deployment's own row is read all the time."""
+
+    deployment = models.OneToOneField(Deployment, models.CASCADE, related_name="+")
+    log = models.TextField(blank=True)
+    ignored_settings = models.JSONField(default=list)
+    container_setup = JSONTextField(null=True, help_text="A `dagyard_core.wire.ContainerSetup`.")

@@ -12,7 +12,7 @@ from django.db.models import Max
 from django.db.models.functions import Least, Now
 
 from apps.accounts.models import User
-from apps.deployments import archives, trees
+from apps.deployments import archives, layout, trees
 from apps.deployments.models import DagFile, Deployment
 from apps.jobs.models import Job
 from apps.jobs.services import job_request
@@ -51,9 +51,9 @@ def _deploy(
     with trees.scratch() as scratch:
         (unpacked := Path(scratch, "tree")).mkdir()
         warnings = unpack(unpacked)
-        root = trees.project_root(unpacked)
-        warnings += trees.drop_stray_links(root)
-        digest = trees.digest(root)
+        root = layout.project_root(unpacked)
+        warnings += layout.drop_stray_links(root)
+        digest = layout.digest(root)
         if not always and (newest := _newest()) and newest.digest == digest:
             return None
         same = Deployment.objects.filter(digest=digest).first()
@@ -61,12 +61,12 @@ def _deploy(
             project=project,
             digest=digest,
             archive=same.archive if same else trees.store(root, f"{project.pk}/deployments/{digest}.tar.gz"),
-            dags_folder=trees.dags_folder(root),
+            dags_folder=layout.dags_folder(root),
             origin=origin,
             author=author,
             warnings=warnings[:100],
         )
-        inferred = None if project.dialect else trees.infer_dialect(root)
+        inferred = None if project.dialect else layout.infer_dialect(root)
         trees.keep(root, digest)
     with transaction.atomic():
         current = project.lock()
@@ -91,14 +91,22 @@ def dialect_change(*, project: Project, dialect: int, author: User) -> Deploymen
     current = project.lock()
     current.dialect, current.dialect_reason = dialect, ""
     current.save(update_fields=["dialect", "dialect_reason"])
-    if not (newest := _newest()) or newest.dialect == dialect:
+    newest = _newest()
+    return redeploy(project=current, author=author) if newest and newest.dialect != dialect else None
+
+
+@transaction.atomic
+def redeploy(*, project: Project, author: User) -> Deployment | None:
+    """Build the files that were last uploaded again, under the project's settings as they are now."""
+    locked = project.lock()
+    if not (last := Deployment.objects.order_by("number").last()):
         return None
-    same = {name: getattr(newest, name) for name in ("digest", "archive", "dags_folder", "origin")}
-    return _build(current, Deployment(project=project, author=author, **same))
+    same = {name: getattr(last, name) for name in ("digest", "archive", "dags_folder", "origin")}
+    return _build(locked, Deployment(project=project, author=author, **same))
 
 
 def files_reparse(*, project: Project, having_read: str, after_seconds: float = 0) -> None:
-    """Parse again the active files that read a Variable or Connection which has changed."""
+    """Parse again the active files that read something which has changed."""
     files = DagFile.objects.filter(deployment__status=Deployment.Status.ACTIVE, reads__has_key=having_read)
     if files.update(reparse_at=Least("reparse_at", Now() + timedelta(seconds=after_seconds))):
         job_request(project_id=project.pk, kind=Job.Kind.REPARSE, subject=project.pk, after_seconds=after_seconds)

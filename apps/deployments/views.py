@@ -9,6 +9,7 @@ from apps.accounts.views import signed_in
 from apps.dags.models import DagVersion
 from apps.deployments import services
 from apps.deployments.models import Deployment
+from apps.environments.services import suggestions
 from apps.projects.access import project_page, show
 from apps.projects.models import Project
 from dagyard.errors import InvalidError
@@ -33,4 +34,14 @@ def deployment_page(request: HttpRequest, project: Project, number: int) -> Http
     deployment = get_object_or_404(Deployment, number=number)
     versions = DagVersion.objects.filter(deployment=deployment).order_by("dag__dag_id")
     dags = versions.values_list("dag__dag_id", "file").distinct()
-    return show(request, "deployments/detail.html", "status", deployment=deployment, dags=dags)
+    return show(
+        request,
+        "deployments/detail.html",
+        "status",
+        deployment=deployment,
+        dags=dags,
+        build=deployment.build(),
+        locked=deployment.locked,
+        pins=[f"{name}=={version}" for name, version in deployment.locked.versions().items()],
+        suggestions=list(suggestions(project)) if deployment.status in ("active", "failed") else [],
+    )

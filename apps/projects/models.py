@@ -26,6 +26,7 @@ class Project(models.Model):
     dialect_reason = models.TextField(blank=True, help_text="Why it was inferred, if nobody chose it.")
     wrapped_key = models.TextField(default=new_wrapped_key)
     vault_revision = models.BigIntegerField(default=0, help_text="Counts changes to Variables and Connections.")
+    environment_revision = models.BigIntegerField(db_default=0, help_text="When a variable of its own last changed.")
     created_at = models.DateTimeField(auto_now_add=True)
 
     class Meta:

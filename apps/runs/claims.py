@@ -36,6 +36,7 @@ class Claim:
     log_size: int
     run_edits: int = 0
     vault_revision: int = 0
+    environment_revision: int | None = None
     logical_date: datetime | None = None
     job: dict[str, Any] | None = None  # What the sandbox is told.
 
@@ -50,7 +51,8 @@ def _candidates(lanes: list[Any]) -> dict[tuple[int, str], list[Candidate]]:
         pool = Pool.DEFAULT_SLOTS if lane.pool_size is None and lane.pool == DEFAULT_POOL else lane.pool_size
         task = gates.get(lane.id)
         own = (task.max_active_in_dag, task.max_active_in_run, pasts.get(lane.id)) if task else ()
-        limits = Limits(settings.ORGANIZATION_SLOTS, lane.max_active_tasks, lane.dialect == 3, pool, *own)
+        parallelism = version_get(lane.version_id).spec.parallelism
+        limits = Limits(settings.ORGANIZATION_SLOTS, lane.max_active_tasks, lane.dialect == 3, pool, parallelism, *own)
         place = lane.organization_id, lane.project_id, lane.dag_id, lane.run_id, lane.pool
         candidates[lane.run_id, lane.lane] = [
             Candidate(pk, priority, Seat(*place, slots, lane.task_id), limits) for pk, priority, slots in lane.heads
@@ -88,10 +90,11 @@ def claim(slots: int) -> tuple[list[Claim], bool]:
 def _claim(row: Any) -> Claim:
     run = SimpleNamespace(**row._asdict() | {"conf": json.loads(row.conf), "ended_at": None, "pk": row.run_pk})
     instance = SimpleNamespace(**row._asdict() | {"pk": row.id, "started_at": row.try_started_at})
-    return claim_of(instance, run, version_get(row.version_id), vault_revision=row.vault_revision)
+    revisions = {"vault_revision": row.vault_revision, "environment_revision": row.environment_revision}
+    return claim_of(instance, run, version_get(row.version_id), **revisions)
 
 
-def claim_of(instance: Any, run: Any, version: Version, *, vault_revision: int = 0) -> Claim:
+def claim_of(instance: Any, run: Any, version: Version, **revisions: Any) -> Claim:
     names = ("task_id", "map_index", "try_number", "max_tries")
     job = {name: getattr(instance, name) for name in (*names, "reschedules", "started_at", "first_started_at")}
     job["id"] = instance.pk
@@ -106,7 +109,7 @@ def claim_of(instance: Any, run: Any, version: Version, *, vault_revision: int =
         **{name: job[name] for name in names},
         log_size=instance.log_size,
         run_edits=run.edits,
-        vault_revision=vault_revision,
+        **revisions,
         logical_date=run.logical_date,
         job=job,
     )
@@ -224,7 +227,7 @@ FROM claimed ti, LATERAL (
     SELECT run.id AS run_pk, run.version_id, run.edits, run.run_id, run.run_type, run.state, run.conf, run.logical_date,
         run.data_interval_start, run.data_interval_end, run.run_after, run.queued_at, run.started_at,
         run.partition_key, run.partition_date,
-        project.vault_revision
+        project.vault_revision, project.environment_revision
     FROM runs_dagrun run JOIN projects_project project ON project.id = run.project_id WHERE run.id = ti.run_id LIMIT 1
 ) place
 """

@@ -38,3 +38,9 @@ class Connection(Secret):
 
     kind = "connection"
     FIELDS = ("conn_type", "host", "login", "password", "schema", "port", "extra")
+
+
+class EnvironmentVariable(Secret):
+    """Its value is a dict of `text` and `is_secret`."""
+
+    kind = "environment variable"

@@ -9,10 +9,11 @@ from django.db import transaction
 from apps.deployments.services import files_reparse
 from apps.projects import keys
 from apps.projects.models import Project
-from apps.vault.models import Connection, Secret, Variable
+from apps.vault.models import Connection, EnvironmentVariable, Secret, Variable
 from dagyard.errors import ConflictError, InvalidError, TooLargeError
 from dagyard_core import limits
 
+ENVIRONMENT = "environment"  # Among what a file read: every file counts as reading all of it.
 S = TypeVar("S", bound=Secret)
 
 
@@ -21,9 +22,9 @@ def reference(model: type[Secret], key: str) -> str:
     return f"{model.kind}:{key}"
 
 
-def revisions(references: Collection[str]) -> dict[str, int]:
-    found = {}
-    for model in (Variable, Connection) if references else ():
+def revisions(project: Project, references: Collection[str]) -> dict[str, int]:
+    found = {ENVIRONMENT: project.lock().environment_revision}
+    for model in (Variable, Connection) if set(references) - {ENVIRONMENT} else ():
         names = [each.partition(":")[2] for each in references if each.startswith(model.kind)]
         for key, revision in model.objects.filter(key__in=names).values_list("key", "revision"):
             found[reference(model, key)] = revision
@@ -57,7 +58,7 @@ def secret_save(
         raise ConflictError(f"The {model.__name__} {key} already exists.")
     if not secret.pk or secret.reveal(locked.wrapped_key) != value:
         secret.sealed = keys.unwrap(locked.wrapped_key).encrypt(plain).decode()
-        secret.revision = _note_change(locked, reference(model, key), reparse_after)
+        secret.revision = _note_change(locked, model, key, reparse_after)
     if description is not None:
         secret.description = description.replace("\0", "")
     secret.save()
@@ -69,12 +70,15 @@ def secret_delete(model: type[Secret], *, project: Project, key: str, reparse_af
     locked = project.lock()
     deleted, _ = model.objects.filter(key=key).delete()
     if deleted:
-        _note_change(locked, reference(model, key), reparse_after)
+        _note_change(locked, model, key, reparse_after)
     return bool(deleted)
 
 
-def _note_change(locked: Project, changed: str, reparse_after: float) -> int:
+def _note_change(locked: Project, model: type[Secret], key: str, reparse_after: float) -> int:
     locked.vault_revision += 1
-    locked.save(update_fields=["vault_revision"])
+    if model is EnvironmentVariable:
+        locked.environment_revision = locked.vault_revision
+    locked.save(update_fields=["vault_revision", "environment_revision"])
+    changed = ENVIRONMENT if model is EnvironmentVariable else reference(model, key)
     files_reparse(project=locked, having_read=changed, after_seconds=reparse_after)
     return locked.vault_revision

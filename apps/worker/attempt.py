@@ -10,13 +10,13 @@ from dataclasses import replace
 from django.db import OperationalError, connection
 from django_scopes import scope
 
+from apps.dags.validation import check_spec
 from apps.runs.claims import Claim
 from apps.runs.logs import LogWriter, Piece
 from apps.runs.outcomes import Result
 from apps.runs.services import run_adopt
 from apps.worker.questions import TaskQuestions
 from apps.worker.sandboxes import Import, Sandboxes, load
-from apps.worker.validation import check_spec
 from dagyard import db
 from dagyard_core import wire
 from dagyard_core.wire import Outcome
@@ -53,8 +53,10 @@ class Attempt(TaskQuestions):
     def run(self) -> Result:
         died = False
         try:
-            with self._session, self._sandboxes.use(self.claim.version.deployment) as sandbox:
-                kept = self._sandboxes.import_of(self.claim.run_pk, self.claim.version.deployment.pk)
+            deployment, revision = self.claim.version.deployment, self.claim.environment_revision
+            with self._session, self._sandboxes.use(deployment, revision) as sandbox:
+                self.masker.add(sandbox.secrets)
+                kept = self._sandboxes.import_of(self.claim.run_pk, deployment.pk)
                 if (outcome := self._run_in(sandbox, kept)).import_is_stale:
                     kept.reusable = False
                     outcome = self._run_in(sandbox, kept)
@@ -95,6 +97,7 @@ class Attempt(TaskQuestions):
             outcome = self._session.order("run", Outcome, limit, **self.claim.job or {})
         except ProcessTimeoutError:
             raise ProcessError("went on past its execution_timeout, and was killed") from None
+        sandbox.libraries.note(self.claim.version.file, outcome.libraries)
         if outcome.callbacks_follow:
             try:
                 self._session.expect(type(None), CALLBACK_SECONDS)
@@ -107,7 +110,9 @@ class Attempt(TaskQuestions):
         """Leave the session with a process that has the DAG, forked from an earlier import if that is safe."""
         if kept.reusable:
             with kept.lock:  # Tasks that start together wait for the first one's import.
-                if kept.server and kept.holds(self.claim.vault_revision):
+                if kept.server and kept.holds(
+                    sandbox.libraries.server_for(self.claim.version.file), self.claim.vault_revision
+                ):
                     self.masker.add(kept.secrets)
                     with suppress(SandboxError):
                         return self._session.fork(kept.server)
@@ -118,6 +123,7 @@ class Attempt(TaskQuestions):
 
     def _import_for_all(self, sandbox: Sandbox, kept: Import) -> None:
         kept.drop()
+        kept.parent = sandbox.libraries.server_for(self.claim.version.file)
         tasks = self.claim.version.spec.tasks
         try:
             kept.reusable = self._import(sandbox, kept) and (len(tasks) > 1 or self.claim.map_index >= 0)

@@ -24,6 +24,7 @@ def imported(sandboxes: Sandboxes, version: Version, questions: ProjectQuestions
     """A session with a process that has the DAG. Raises ProcessError if its file does not load."""
     with sandboxes.use(version.deployment) as sandbox, Session(questions) as session:
         connection.close()
+        questions.masker.add(sandbox.secrets)
         if problem := load(session, sandbox, version).problem:
             raise ProcessError(f"could not import {version.file} ({problem.message})")
         yield session

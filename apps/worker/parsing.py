@@ -1,32 +1,30 @@
-"""The jobs that parse a deployment's files. Each file gets a process of its own, so one can harm no other."""
+"""The jobs that build a deployment and parse its files."""
 
 from __future__ import annotations
 
 import logging
-import os
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
 
-from django.conf import settings
+import msgspec
 from django.db import connection
 from django.utils import timezone
 
-from apps.dags.recording import FileReport, deployment_activate, files_record
-from apps.deployments.models import Deployment
+from apps.dags.recording import deployment_activate, files_record
+from apps.dags.reports import FileReport, discover, parse_all, read_container_files
+from apps.deployments.models import Build, Deployment
 from apps.deployments.services import active_deployment
+from apps.environments.workshop import BuildError
 from apps.projects.models import Project
+from apps.vault.services import ENVIRONMENT
+from apps.worker import environments
 from apps.worker.questions import ProjectQuestions
 from apps.worker.sandboxes import Sandboxes, carry
-from apps.worker.validation import check_spec
 from dagyard import db
-from dagyard_core.wire import Discovered, Parsed, Problem
-from dagyard_sandbox.errors import ProcessError, ProcessTimeoutError, SandboxError
+from dagyard.errors import InvalidError
+from dagyard_core.wire import ContainerSetup
+from dagyard_sandbox.errors import ProcessError, SandboxError
 from dagyard_sandbox.sandbox import Sandbox
-from dagyard_sandbox.session import Session
 
 log = logging.getLogger(__name__)
-
-_FILES_AT_ONCE = max(8, 2 * (os.cpu_count() or 1))
 
 
 def build(sandboxes: Sandboxes, project: Project, deployment_pk: int) -> None:
@@ -37,6 +35,8 @@ def build(sandboxes: Sandboxes, project: Project, deployment_pk: int) -> None:
     try:
         _build(sandboxes, deployment)
         return
+    except InvalidError as error:
+        failure = str(error).replace("\0", "")
     except (SandboxError, ProcessError) as error:
         failure = (
             f"The sandbox failed: {error}." if isinstance(error, SandboxError) else f"The search for DAG files {error}."
@@ -50,16 +50,26 @@ def build(sandboxes: Sandboxes, project: Project, deployment_pk: int) -> None:
 
 
 def _build(sandboxes: Sandboxes, deployment: Deployment) -> None:
+    try:
+        found = environments.prepare(deployment)
+    except BuildError:
+        with sandboxes.use(deployment) as sandbox:  # The files may name the Python or the program that was missing.
+            _note_container_files(sandbox, deployment, [])
+        sandboxes.discard(deployment)
+        raise
     # Before the parse, since a file may read at import what a task wrote.
     if (previous := active_deployment()) and previous.number < deployment.number:
         _carry(previous, deployment)
-    with sandboxes.use(deployment) as sandbox:
-        with Session(ProjectQuestions(deployment.project)) as session:
-            session.fork(sandbox)
-            files = session.order("discover", Discovered, settings.IMPORT_TIMEOUT).files
-        reports = _parse_all(sandbox, deployment.project, files)
+    with sandboxes.use(deployment, deployment.project.environment_revision) as sandbox:
+        _note_container_files(sandbox, deployment, found.files)
+        reports = _parse_all(sandbox, deployment.project, discover(sandbox))
     deployment_activate(deployment=deployment, reports=reports)
     sandboxes.tidy(deployed=deployment.project_id)
+
+
+def _note_container_files(sandbox: Sandbox, deployment: Deployment, requirements_files: list[str]) -> None:
+    if (setup := read_container_files(sandbox, requirements_files)) != ContainerSetup():
+        Build.objects.filter(deployment=deployment).update(container_setup=msgspec.to_builtins(setup))
 
 
 def reparse(sandboxes: Sandboxes, project: Project, _: int) -> None:
@@ -68,7 +78,7 @@ def reparse(sandboxes: Sandboxes, project: Project, _: int) -> None:
     deployment.project = project
     reports = {}
     if files := list(deployment.files.filter(reparse_at__lte=timezone.now()).values_list("path", flat=True)):
-        with sandboxes.use(deployment) as sandbox:
+        with sandboxes.use(deployment, project.environment_revision) as sandbox:
             reports = _parse_all(sandbox, project, files)
     files_record(deployment=deployment, reports=reports)
 
@@ -90,28 +100,7 @@ def _carry(old: Deployment, new: Deployment) -> None:
 
 def _parse_all(sandbox: Sandbox, project: Project, files: list[str]) -> dict[str, FileReport]:
     connection.close()
-    with ThreadPoolExecutor(_FILES_AT_ONCE) as pool:
-        reports = dict(zip(files, pool.map(lambda file: _parse(sandbox, project, file), files), strict=True))
-    if not sandbox.alive:
-        raise SandboxError("it ended while the files were being parsed")
+    reports = parse_all(sandbox, files, lambda: ProjectQuestions(project))
+    for report in reports.values():
+        report.reads[ENVIRONMENT] = project.environment_revision
     return reports
-
-
-def _parse(sandbox: Sandbox, project: Project, file: str) -> FileReport:
-    questions = ProjectQuestions(project)
-    try:
-        with Session(questions) as session:
-            session.fork(sandbox)
-            parsed = session.order("parse", Parsed, settings.IMPORT_TIMEOUT, file=file)
-        for spec in parsed.dags:
-            check_spec(spec)
-    except ProcessError as error:
-        parsed = Parsed(
-            problem=Problem(f"Importing the file {error}."), volatile=isinstance(error, ProcessTimeoutError)
-        )
-    if problem := parsed.problem:
-        message, trace = (
-            questions.masker.mask(text).replace("\0", "")[:50_000] for text in (problem.message, problem.trace)
-        )
-        parsed = replace(parsed, dags=(), problem=Problem(message or "The import failed.", problem.line, trace))
-    return FileReport(replace(parsed, volatile=parsed.volatile or questions.has_effects), questions.reads)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import threading
 import time
 from collections.abc import Iterable, Iterator
@@ -12,13 +11,14 @@ from dataclasses import dataclass, field
 from django.conf import settings
 
 from apps.dags.selectors import Version
-from apps.deployments import trees
 from apps.deployments.models import Deployment
+from apps.projects.models import Project
+from apps.worker.environments import start_sandbox, workspace
 from dagyard.embedded import toolchain
 from dagyard_core import wire
 from dagyard_sandbox import sandbox
-from dagyard_sandbox.errors import ProcessError, SandboxError
-from dagyard_sandbox.sandbox import Sandbox, Workspace
+from dagyard_sandbox.errors import ProcessError
+from dagyard_sandbox.sandbox import Sandbox
 from dagyard_sandbox.session import ForkServer, Session
 
 IDLE_SECONDS = 70  # Enough that a DAG which runs every minute stays warm.
@@ -32,14 +32,16 @@ class Import:
 
     lock: threading.Lock = field(default_factory=threading.Lock)
     server: ForkServer | None = None
+    parent: ForkServer | None = None  # Another comes with new environment variables, or more libraries.
     made_at: float = 0
     vault_revision: int | None = None  # If the import read a Variable, it holds only until any is changed.
     secrets: frozenset[str] = frozenset()
     compared: bool = False  # Whether the run's graph has been checked against its file.
     reusable: bool = True
 
-    def holds(self, vault_revision: int) -> bool:
-        return time.monotonic() - self.made_at < REUSE_SECONDS and self.vault_revision in (None, vault_revision)
+    def holds(self, parent: ForkServer, vault_revision: int) -> bool:
+        is_fresh = parent is self.parent and time.monotonic() - self.made_at < REUSE_SECONDS
+        return is_fresh and self.vault_revision in (None, vault_revision)
 
     def drop(self) -> None:
         if server := self.server:
@@ -56,64 +58,53 @@ class _Slot:
     used_at: float = 0
 
 
-def workspace(deployment: Deployment) -> Workspace:
-    disk = settings.DATA.disks / str(deployment.project_id)
-    return Workspace(trees.fetch(deployment.archive, deployment.digest), disk, str(deployment.number))
-
-
 def carry(old: Deployment, new: Deployment) -> None:
     sandbox.carry(toolchain.locate(), workspace(old), workspace(new))
 
 
-def load(session: Session, server: Sandbox, version: Version, shape: str | None = None) -> wire.Loaded:
+def load(session: Session, sandbox: Sandbox, version: Version, shape: str | None = None) -> wire.Loaded:
     """Give the session a new process that has imported the DAG."""
-    session.fork(server)
+    sandbox.libraries.fork(session, version.file)
     try:
         which = {"file": version.file, "dag_id": version.spec.dag_id, "shape": shape}
-        return session.order("load", wire.Loaded, settings.IMPORT_TIMEOUT, **which)
+        loaded = session.order("load", wire.Loaded, settings.IMPORT_TIMEOUT, **which)
     except ProcessError as error:
         raise ProcessError(f"{error} while importing {version.file}") from None
-
-
-def _start(deployment: Deployment) -> Sandbox:
-    dags = os.path.normpath(f"{wire.HOME}/{deployment.dags_folder}")
-    environment = {
-        "AIRFLOW_HOME": wire.HOME,
-        "AIRFLOW__CORE__DAGS_FOLDER": dags,
-        "AIRFLOW__CORE__PLUGINS_FOLDER": f"{wire.HOME if dags == wire.HOME else os.path.dirname(dags)}/plugins",
-        "AIRFLOW__WEBSERVER__BASE_URL": settings.BASE_URL + deployment.project.url("dags"),
-        "DAGYARD_DIALECT": str(deployment.dialect),
-    }
-    try:
-        files = workspace(deployment)
-        return Sandbox(toolchain.locate(), files, environment, None if settings.NO_NETWORK else settings.EGRESS)
-    except OSError as error:
-        raise SandboxError(str(error)) from error
+    sandbox.libraries.note(version.file, loaded.libraries)
+    return loaded
 
 
 class Sandboxes:
     def __init__(self) -> None:
         toolchain.locate()
         self._lock = threading.Lock()
-        self._slots: dict[int, _Slot] = {}
+        self._slots: dict[tuple[int, int], _Slot] = {}  # By deployment, and revision of the project's variables.
         self._imports: dict[int, dict[int, Import]] = {}
 
     @contextmanager
-    def use(self, deployment: Deployment) -> Iterator[Sandbox]:
+    def use(self, deployment: Deployment, environment_revision: int | None = None) -> Iterator[Sandbox]:
+        if environment_revision is None:
+            environment_revision = Project.objects.get(pk=deployment.project_id).environment_revision
         with self._lock:
-            slot = self._slots.setdefault(deployment.pk, _Slot(deployment.project_id))
+            slot = self._slots.setdefault((deployment.pk, environment_revision), _Slot(deployment.project_id))
             slot.users += 1
         try:
             with slot.lock:
                 if slot.sandbox and not slot.sandbox.alive:
                     slot.sandbox.close()
                     slot.sandbox = None
-                running = slot.sandbox = slot.sandbox or _start(deployment)
+                running = slot.sandbox = slot.sandbox or start_sandbox(deployment)
             yield running
         finally:
             with self._lock:
                 slot.users -= 1
                 slot.used_at = time.monotonic()
+
+    def discard(self, deployment: Deployment) -> None:
+        """For one that failed, which nothing else can be using."""
+        with self._lock:
+            ending = [self._slots.pop(key) for key in list(self._slots) if key[0] == deployment.pk]
+        _close(ending)
 
     def import_of(self, run_pk: int, deployment_pk: int) -> Import:
         with self._lock:

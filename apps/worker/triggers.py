@@ -90,6 +90,7 @@ def watch(sandboxes: Sandboxes, project: Project, deployment_pk: int) -> None:
     listener = _Listener(deployment)
     with sandboxes.use(deployment) as sandbox, Session(listener) as session:
         connection.close()
+        listener.masker.add(sandbox.secrets)
         session.fork(sandbox)
         try:
             session.order("run_triggers", type(None), None)

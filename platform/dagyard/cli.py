@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import json
 import os
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -75,6 +77,24 @@ def up(folder: Path | None, data: DataFolder, port: int) -> None:
     from dagyard.embedded.up import run
 
     run(data, port, folder.resolve() if folder else None)
+
+
+@main.command()
+@click.argument("folder", type=click.Path(exists=True, file_okay=False, path_type=Path))
+@click.option("--airflow", type=click.Choice(["2", "3"]), help="Whose rules to follow.  [default: inferred]")
+@click.option("--python", default="", help="3.10 to 3.13.  [default: 3.12, or another if pinned packages need it]")
+@click.option("--requirements", default="", help="The requirements file's path in FOLDER.  [default: the nearest]")
+@click.option("--offline", is_flag=True, help="Give the DAG code no network.")
+@click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
+def check(folder: Path, airflow: str | None, python: str, requirements: str, offline: bool, as_json: bool) -> None:
+    """Install FOLDER's packages and import its DAGs in the sandbox, as a deployment would. It needs no server."""
+    from apps.environments.recipe import Choices
+    from dagyard.check import report, run
+
+    choices = Choices(python=python, requirements_file=requirements)
+    result = run.check(folder.resolve(), int(airflow) if airflow else None, choices, offline=offline)
+    click.echo(json.dumps(result, indent=2) if as_json else "\n".join(report.lines(result)))
+    sys.exit(bool(result["errors"]))
 
 
 @main.group()

@@ -19,6 +19,7 @@ _PACKAGE = Path(__file__).resolve().parent
 # Templates, static files, examples and the sandbox's runtime: inside the package in a wheel, else in the checkout.
 BUNDLE = _PACKAGE / "bundle" if (_PACKAGE / "bundle").is_dir() else _PACKAGE.parent.parent
 NUMBERS = {
+    "DAGYARD_BUILD_TIMEOUT": 1800,
     "DAGYARD_IMPORT_TIMEOUT": 30,
     "DAGYARD_LEASE_SECONDS": 20,
     "DAGYARD_ORGANIZATION_SLOTS": 32,
@@ -77,6 +78,10 @@ class DataFolder:
     @property
     def disks(self) -> Path:
         return self.root / "disks"
+
+    @property
+    def environments(self) -> Path:
+        return self.root / "environments"
 
     @property
     def sockets(self) -> Path:

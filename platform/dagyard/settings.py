@@ -39,6 +39,7 @@ INSTALLED_APPS = [
     "apps.accounts",
     "apps.projects",
     "apps.jobs",
+    "apps.environments",
     "apps.deployments",
     "apps.dags",
     "apps.runs",

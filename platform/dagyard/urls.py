@@ -4,6 +4,8 @@ from apps.accounts import views as accounts
 from apps.dags import views as dags
 from apps.deployments import api as deployments_api
 from apps.deployments import views as deployments
+from apps.environments import api as environments_api
+from apps.environments import views as environments
 from apps.projects import api as projects_api
 from apps.projects import views as projects
 from apps.runs import backfill_views, input_views
@@ -25,17 +27,22 @@ project_pages = [
     path(f"{_RUN}/tasks/<task_id>/log", runs.log_download, name="task_log"),
     path("/deployments", deployments.deployment_list, name="deployments"),
     path("/deployments/<int:number>", deployments.deployment_page, name="deployment"),
+    path("/environment", environments.environment_page, name="environment"),
     path("/settings", projects.settings_page, name="project_settings"),
+]
+project_api = [
+    path("/deployments", deployments_api.DeploymentList.as_view()),
+    path("/deployments/<int:number>", deployments_api.DeploymentDetail.as_view()),
+    path("/setup", environments_api.SetupDetail.as_view()),
+    path("/setup/suggestions", environments_api.Suggestions.as_view()),
+    path("/environment", environments_api.VariableList.as_view()),
+    path("/environment/<name>", environments_api.VariableDetail.as_view()),
 ]
 
 urlpatterns = [
     path("airflow/<slug:org>/<slug:project>/api/", include("apps.airflow_api.urls")),
     path("api/orgs/<slug:org>/projects", projects_api.ProjectList.as_view()),
-    path("api/orgs/<slug:org>/projects/<slug:project>/deployments", deployments_api.DeploymentList.as_view()),
-    path(
-        "api/orgs/<slug:org>/projects/<slug:project>/deployments/<int:number>",
-        deployments_api.DeploymentDetail.as_view(),
-    ),
+    path("api/orgs/<slug:org>/projects/<slug:project>", include(project_api)),
     path("healthz", healthz),
     path("", projects.project_list, name="projects"),
     path("p/<slug:org>/<slug:project>", include(project_pages)),

@@ -27,6 +27,7 @@ class Limits:
     active_tasks: int
     active_tasks_per_run: bool  # Airflow 3 counts max_active_tasks in each run, Airflow 2 over the DAG.
     pool: int | None  # None if there is no such pool, -1 if it has no limit.
+    project: int = 0  # 0 if it has no limit.
     task_in_dag: int | None = None
     task_in_run: int | None = None
     unfinished_past: str | None = None  # The earlier run that it depends on, while that holds it back.
@@ -76,6 +77,8 @@ def obstacle(candidate: Candidate, usage: Usage) -> str | None:
         return f"It needs {seat.pool_slots} of the {limits.pool} slots of the pool “{seat.pool}”, and {used} are taken."
     if (usage.runs[seat.run] if limits.active_tasks_per_run else usage.dags[seat.dag]) >= limits.active_tasks:
         return f"The DAG is at its max_active_tasks of {limits.active_tasks}."
+    if 0 < limits.project <= usage.projects[seat.project]:
+        return f"The project is at its [core] parallelism of {limits.project}."
     if usage.organizations[seat.organization] >= limits.organization:
         return f"The organization is at its limit of {limits.organization} running tasks."
     return None

@@ -194,6 +194,7 @@ class DagSpec:
     reads_clock: bool = False  # Its dates may differ at the next import, as those from days_ago() do.
     max_active_runs: int = 16
     max_active_tasks: int = 16
+    parallelism: int = 0  # The tasks that its whole project may run at once, or 0 for no limit of its own.
     paused_at_first: bool = True
     display_name: str | None = None
     description: str | None = None

@@ -6,7 +6,7 @@ from datetime import datetime, timedelta, timezone, tzinfo
 from typing import Any, Protocol
 from zoneinfo import ZoneInfo
 
-from croniter import CroniterError, croniter
+from croniter import croniter
 from dateutil.relativedelta import relativedelta, weekday
 
 from dagyard_core.spec import Span
@@ -58,7 +58,7 @@ class Cron:
         try:
             self._cron = croniter(PRESETS.get(expression, expression), _EPOCH.replace(year=2000, tzinfo=None))
             self._cron.get_next()
-        except CroniterError as error:
+        except ValueError as error:
             raise ValueError(f"{expression!r} is not a cron expression that can fire: {error}") from None
         self._hourly = self._cron.expanded[1] == ["*"]
 
@@ -85,7 +85,8 @@ class Cron:
         found: list[datetime] = []
         horizon = None
         while horizon is None or direction * (horizon - wall) > timedelta():
-            wall = step(datetime, wall)
+            self._cron.set_current(wall)  # A project may pin a croniter whose steps take no start.
+            wall = step(datetime)
             found += [tick for tick in self._instants(wall) if direction * (tick - moment) > timedelta()]
             if found and horizon is None:
                 horizon = wall + direction * self._change_near(found[0])

@@ -25,6 +25,7 @@ from dagyard_core.timetables import Interval, Slot
 
 HOME = "/opt/airflow"
 SOURCE = "/dagyard/source"
+BUILT = "/data/built"  # Where a build leaves its environment.
 
 MARKS_KEY = "_marks"  # The XCom in which an ExternalTaskMarker names a DAG, a task and a logical date.
 
@@ -70,11 +71,32 @@ class Discovered:
 
 
 @dataclass(frozen=True)
+class ContainerSetup:
+    """What a project's Dockerfile, compose file and their like ask for. Each value goes with the file that says so."""
+
+    dialect: tuple[Literal[2, 3], str] | None = None
+    python: tuple[str, str] | None = None
+    packages: dict[str, str] = dataclasses.field(default_factory=dict)
+    programs: dict[str, str] = dataclasses.field(default_factory=dict)
+    environment: dict[str, tuple[str, str]] = dataclasses.field(default_factory=dict)
+    services: list[str] = dataclasses.field(default_factory=list)  # Those of a compose file that are not Airflow's.
+    not_applied: list[str] = dataclasses.field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Resolved:
+    python: str = ""
+    lock: str = ""
+    failure: str = ""
+
+
+@dataclass(frozen=True)
 class Parsed:
     dags: tuple[DagSpec, ...] = ()
     problem: Problem | None = None
     volatile: bool = False  # It read the network or the disk, so it may give something else next time.
     lines: dict[str, int | None] = dataclasses.field(default_factory=dict)  # Where each DAG is made.
+    libraries: tuple[str, ...] = ()  # The modules that it would pay to have imported already.
 
 
 @dataclass(frozen=True)
@@ -84,6 +106,7 @@ class Loaded:
     problem: Problem | None = None
     reusable: bool = False
     changed: DagSpec | None = None  # The DAG, if its graph is not the one that the host has.
+    libraries: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -207,6 +230,7 @@ class Outcome:
     label: str | None = None
     links: dict[str, str | None] | None = None
     updates: tuple[AssetUpdate, ...] = ()
+    libraries: tuple[str, ...] = ()
     callbacks_follow: bool = False
     import_is_stale: bool = False  # The task did not begin, and needs a process that imports its file anew.
 

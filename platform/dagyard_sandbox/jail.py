@@ -19,6 +19,8 @@ from dagyard_sandbox import holder, network
 from dagyard_sandbox.errors import SandboxError
 
 PYTHON_PREFIX = "/opt/python"
+PACKAGES_PREFIX = "/opt/env"
+PROGRAMS_PREFIX = "/opt/programs"
 LIBRARY = "/dagyard/lib"
 # Who tenants are on the host when the server is root. Distributions and systemd leave this id unassigned.
 HOST_TENANT = 65400
@@ -26,7 +28,7 @@ HOST_TENANT = 65400
 # The host's programs and libraries, but not /usr/local or /usr/src, where people keep their own things.
 _PROGRAMS = ("bin", "sbin", "lib", "lib32", "lib64")
 _SHARED = (
-    *(f"/usr/{name}" for name in (*_PROGRAMS, "libexec", "share")),
+    *(f"/usr/{name}" for name in (*_PROGRAMS, "libexec", "share", "include")),
     *("/etc/alternatives", "/etc/ld.so.cache", "/etc/os-release", "/etc/protocols", "/etc/services"),
     *("/etc/ssl/certs", "/etc/ssl/openssl.cnf", "/etc/pki/ca-trust", "/etc/pki/tls/certs", "/etc/ca-certificates"),
 )
@@ -37,7 +39,7 @@ _ETC = {
     "resolv.conf": f"nameserver {network.GATEWAY}\n",
 }
 _ENVIRONMENT = {
-    "PATH": f"{PYTHON_PREFIX}/bin:/usr/bin:/bin:/usr/sbin:/sbin",
+    "PATH": f"{PACKAGES_PREFIX}/bin:{PYTHON_PREFIX}/bin:{PROGRAMS_PREFIX}/bin:/usr/bin:/bin:/usr/sbin:/sbin",
     "HOME": "/home/airflow",
     "USER": "airflow",
     "LANG": "C.UTF-8",
@@ -53,6 +55,15 @@ class Toolchain:
     programs: Path  # The folder with bwrap and pasta.
     python: Path  # The sandbox's own Python, built to be mounted at PYTHON_PREFIX.
     library: Path  # Our `airflow` package and the fork server.
+    packages: Path | None = None  # A project's virtual environment, over that Python.
+    extra_programs: Path | None = None  # Those that a project chose.
+    other_pythons: tuple[tuple[str, Path], ...] = ()  # For its tasks' virtual environments, by version.
+
+    def mounts(self) -> list[Mount]:
+        targets = (PYTHON_PREFIX, LIBRARY, PACKAGES_PREFIX, PROGRAMS_PREFIX)
+        folders = (self.python, self.library, self.packages, self.extra_programs)
+        others = [Mount(folder, f"{PYTHON_PREFIX}{version}") for version, folder in self.other_pythons]
+        return [Mount(folder, target) for folder, target in zip(folders, targets, strict=True) if folder] + others
 
 
 class Mount(NamedTuple):
@@ -84,13 +95,12 @@ class Jail:
         module: Sequence[str],
         *,
         mounts: Sequence[Mount] = (),
-        environment: Mapping[str, str] | None = None,
         egress: network.Egress | None = None,
     ) -> None:
         self._processes: list[subprocess.Popen[bytes]] = []
         self._output = tempfile.TemporaryFile()  # noqa: SIM115
         self.control, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
-        mounts = [Mount(toolchain.python, PYTHON_PREFIX), Mount(toolchain.library, LIBRARY), *mounts]
+        mounts = [*toolchain.mounts(), *mounts]
         try:
             with ExitStack() as passed:
                 files = {name: passed.enter_context(_pipe_holding(text)).fileno() for name, text in _ETC.items()}
@@ -106,8 +116,8 @@ class Jail:
             rules = self._connect(toolchain, egress) if egress else []
             command = [
                 f"{holder.STAGE}/{len(mounts)}/{toolchain.programs.name}/bwrap",
-                *_walls(mounts, files, _ENVIRONMENT | dict(environment or {})),
-                *(f"{PYTHON_PREFIX}/bin/python", "-I", "-m", *module),
+                *_walls(mounts, files),
+                *(f"{PACKAGES_PREFIX if toolchain.packages else PYTHON_PREFIX}/bin/python", "-I", "-m", *module),
             ]
             folders = [*(str(mount.source) for mount in mounts), str(toolchain.programs.parent)]
             plan = {"rules": rules, "folders": folders, "leave_root": os.geteuid() == 0, "command": command}
@@ -174,7 +184,7 @@ def _map_users(pid: int) -> None:
     Path(f"/proc/{pid}/gid_map").write_text(groups)
 
 
-def _walls(mounts: Sequence[Mount], files: Mapping[str, int], environment: Mapping[str, str]) -> list[str]:
+def _walls(mounts: Sequence[Mount], files: Mapping[str, int]) -> list[str]:
     arguments = [
         *("--unshare-all", "--share-net", "--unshare-user", "--disable-userns", "--cap-drop", "ALL"),
         *("--uid", "1000", "--gid", "1000", "--hostname", "sandbox", "--new-session", "--die-with-parent"),
@@ -187,6 +197,6 @@ def _walls(mounts: Sequence[Mount], files: Mapping[str, int], environment: Mappi
         arguments += ["--file", str(descriptor), f"/etc/{name}"]
     for position, mount in enumerate(mounts):
         arguments += ["--bind" if mount.writable else "--ro-bind", f"{holder.STAGE}/{position}", mount.target]
-    for name, value in environment.items():
+    for name, value in _ENVIRONMENT.items():
         arguments += ["--setenv", name, value]
     return [*arguments, "--remount-ro", "/"]

@@ -2,13 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import json
+import os
+import socket
+from collections.abc import Collection, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from dagyard_core import wire
 from dagyard_sandbox.errors import SandboxError
 from dagyard_sandbox.jail import Jail, Mount, Toolchain, tenant_folder
+from dagyard_sandbox.libraries import WarmLibraries
 from dagyard_sandbox.network import Egress
 from dagyard_sandbox.session import ForkServer
 
@@ -28,20 +33,34 @@ class Sandbox(ForkServer):
     """A warm process with our `airflow` package imported and no tenant code, which forks for each job."""
 
     def __init__(
-        self, toolchain: Toolchain, workspace: Workspace, environment: Mapping[str, str], egress: Egress | None
+        self,
+        toolchain: Toolchain,
+        workspace: Workspace,
+        environment: Mapping[str, str],
+        egress: Egress | None,
+        secrets: Collection[str] = (),
     ) -> None:
+        """`secrets` are those among the environment's values."""
+        self.secrets, self.has_packages, self.libraries = secrets, bool(toolchain.packages), WarmLibraries(self)
         disk = workspace.disk
         mounts = [
             Mount(workspace.source, wire.SOURCE),
             Mount(tenant_folder(tenant_folder(disk / "work") / workspace.name), wire.HOME, writable=True),
             *(Mount(tenant_folder(disk / name), f"/{name}", writable=True) for name in ("tmp", "home", "data")),
         ]
-        self._jail = Jail(toolchain, ["dagyard_runner"], mounts=mounts, environment=environment, egress=egress)
+        self._jail = Jail(toolchain, ["dagyard_runner"], mounts=mounts, egress=egress)
         super().__init__(self._jail.control)
         try:
             self._jail.control.settimeout(START_SECONDS)
-            if not self._jail.control.recv(1):
-                raise SandboxError(self._jail.last_words())
+            # Not on bubblewrap's command line, which every user of the host can read.
+            with open(os.memfd_create("environment"), "w") as file, suppress(ConnectionError):
+                json.dump(dict(environment), file)
+                file.flush()
+                socket.send_fds(self._jail.control, [b"e"], [file.fileno()])
+            with suppress(ConnectionError):
+                if self._jail.control.recv(1):
+                    return
+            raise SandboxError(self._jail.last_words())
         except (OSError, SandboxError) as error:
             self._jail.close()
             raise SandboxError(str(error)) from None
@@ -51,6 +70,7 @@ class Sandbox(ForkServer):
         return self._jail.alive
 
     def close(self) -> None:
+        self.libraries.close()
         super().close()
         self._jail.close()
 

@@ -38,6 +38,16 @@ class Listener(Protocol):
         """Take some output. Called with none at least twice a second."""
 
 
+class Deaf:
+    """A listener for work that has no right to a project's data."""
+
+    def answer(self, op: str, body: msgspec.Raw) -> Any:
+        raise RefusedError("Variables, Connections and runs cannot be reached from here.")
+
+    def hear(self, output: bytes) -> None:
+        pass
+
+
 class ForkServer:
     """The host's end of a socket on which a process in the sandbox forks on request."""
 

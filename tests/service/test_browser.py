@@ -8,9 +8,7 @@ from selenium import webdriver
 from selenium.common import NoSuchElementException, StaleElementReferenceException
 from selenium.webdriver.support.wait import WebDriverWait
 
-from dagyard import config
-from dagyard.embedded.toolchain import install_from_conda
-from support import PATIENCE, Project, Server, code, free_port, zipped
+from support import PATIENCE, Project, Server, code, free_port, from_conda, zipped
 
 MINE = """
     with DAG("mine", schedule="@daily", start_date=datetime(2024, 1, 1), catchup=False):
@@ -26,10 +24,7 @@ MINE = """
 
 @pytest.fixture
 def browser():
-    home = config.cache_folder() / "firefox"
-    if not (home / ".complete").exists():
-        install_from_conda(("firefox", "geckodriver", "gtk3", "alsa-lib", "dbus"), home)
-        (home / ".complete").touch()
+    home = from_conda("firefox", "firefox", "geckodriver", "gtk3", "alsa-lib", "dbus")
     options = webdriver.FirefoxOptions()
     options.binary_location = str(home / "bin/FirefoxApp/firefox")
     options.add_argument("-headless")

@@ -13,11 +13,9 @@ from pathlib import Path
 
 from dagyard import config
 from dagyard.embedded import services, toolchain
+from dagyard.embedded.probe import probe_sandbox
 from dagyard.embedded.supervisor import Part, Supervisor
 from dagyard.errors import StartError
-from dagyard_sandbox.errors import SandboxError
-from dagyard_sandbox.jail import Jail, Toolchain
-from dagyard_sandbox.network import Egress
 
 _PYTHON = (sys.executable, "-P", "-m")  # -P keeps the working folder off the path.
 _CELERY = (*_PYTHON, "celery", "--quiet", "--app")
@@ -46,7 +44,7 @@ def _serve(supervisor: Supervisor, data: config.DataFolder, listener: socket.soc
     for name in config.NUMBERS:
         config.number(name)
     tools = toolchain.ensure()
-    _check_sandbox(tools, egress)
+    os.environ["DAGYARD_NO_NETWORK"] = probe_sandbox(tools, egress)
     services.start(supervisor, data, tools.programs)
     with tempfile.TemporaryFile("w+") as output:
         prepare = [*_PYTHON, "dagyard.embedded.prepare", *([folder] if folder else [])]
@@ -78,28 +76,6 @@ def _listen(port: int) -> socket.socket:
     except OSError as error:
         cause = os.strerror(error.errno or 0).lower()
         raise StartError(f"Cannot listen on port {port}: {cause}. Choose another with --port.") from None
-
-
-def _check_sandbox(tools: Toolchain, egress: Egress) -> None:
-    try:
-        Jail(tools, ["site"], egress=egress).wait(30)
-        return
-    except SandboxError as error:
-        no_network = str(error)
-    try:
-        Jail(tools, ["site"]).wait(30)
-    except SandboxError as error:
-        raise StartError(
-            f"This host cannot start a sandbox ({error}), and Dagyard runs no DAG code without one. It needs user "
-            "namespaces: set the sysctl user.max_user_namespaces above 0 and, on Ubuntu 23.10 or later, "
-            "kernel.apparmor_restrict_unprivileged_userns to 0. A container must be privileged."
-        ) from None
-    os.environ["DAGYARD_NO_NETWORK"] = no_network
-    print(
-        f"Warning: tasks will have no network ({no_network}). "
-        "To give them one, let this user read and write /dev/net/tun.",
-        file=sys.stderr,
-    )
 
 
 def _healthy(port: int) -> bool:

@@ -1,4 +1,4 @@
-"""The import paths of Airflow 1.10 and Airflow 3, and where each one's names live here."""
+"""Serving one module's names under another's path."""
 
 from __future__ import annotations
 
@@ -10,83 +10,9 @@ from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
 
-_MAPPERS = ("allowed_key", "chain", "fixed_key", "identity", "product", "wait_policy")
-# A module under `airflow.`, and the modules whose names it offers.
-ALIASES: dict[str, list[str]] = {
-    "api.common.experimental.trigger_dag": ["api.common.trigger_dag"],
-    "contrib.hooks.fs_hook": ["hooks.filesystem"],
-    "contrib.sensors.bash_sensor": ["sensors.bash"],
-    "contrib.sensors.file_sensor": ["sensors.filesystem"],
-    "contrib.sensors.python_sensor": ["sensors.python"],
-    "contrib.sensors.weekday_sensor": ["sensors.temporal"],
-    "contrib.utils.weekday": ["utils.weekday"],
-    "datasets": ["assets"],
-    "datasets.metadata": ["assets"],
-    "hooks.base_hook": ["hooks.base"],
-    "models.abstractoperator": ["models.baseoperator"],
-    "models.taskmixin": ["models.dependencies"],
-    "operators.bash_operator": ["operators.bash"],
-    "operators.branch_operator": ["operators.branch"],
-    "operators.dagrun_operator": ["operators.trigger_dagrun"],
-    "operators.datetime": ["operators.calendar"],
-    "operators.dummy": ["operators.empty"],
-    "operators.dummy_operator": ["operators.empty"],
-    "operators.email_operator": ["operators.email"],
-    "operators.latest_only": ["operators.calendar"],
-    "operators.latest_only_operator": ["operators.calendar"],
-    "operators.python_operator": ["operators.python"],
-    "operators.sensors": ["sensors.base", "sensors.external_task", "sensors.temporal"],
-    "operators.subdag_operator": ["operators.subdag"],
-    "operators.weekday": ["operators.calendar"],
-    **{f"partition_mappers.{name}": ["partition_mappers.base"] for name in _MAPPERS},
-    "providers.common.compat.sdk": ["sdk", "exceptions", "configuration"],
-    "providers.common.compat.sdk.timezone": ["utils.timezone"],
-    "providers.standard.utils.skipmixin": ["models.skipmixin"],
-    "providers.standard.utils.weekday": ["utils.weekday"],
-    "providers.standard.version_compat": ["utils.version_compat"],
-    "sdk.bases.decorator": ["decorators.base"],
-    "sdk.bases.hook": ["hooks.base"],
-    "sdk.bases.notifier": ["notifications.basenotifier"],
-    "sdk.bases.operator": ["models.baseoperator"],
-    "sdk.bases.sensor": ["sensors.base"],
-    "sdk.definitions.asset": ["assets"],
-    "sdk.definitions.asset.metadata": ["assets"],
-    "sdk.definitions.asset.decorators": ["decorators.asset"],
-    "sdk.definitions.callback": ["deadlines"],
-    "sdk.definitions.deadline": ["deadlines"],
-    "sdk.definitions.retry_policy": ["retry_policy"],
-    "sdk.execution_time.context": ["state_store", "utils.context", "utils.operator_helpers"],
-    "sdk.definitions.connection": ["models.connection"],
-    "sdk.definitions.context": ["utils.context"],
-    "sdk.definitions.dag": ["models.dag"],
-    "sdk.definitions.decorators": ["decorators"],
-    "sdk.definitions.param": ["models.param"],
-    "sdk.definitions.taskgroup": ["utils.task_group"],
-    "sdk.definitions.variable": ["models.variable"],
-    "sdk.definitions.xcom_arg": ["models.xcom_arg"],
-    "sdk.exceptions": ["exceptions"],
-    "sdk.execution_time.macros": ["macros"],
-    "sdk.execution_time.task_runner": ["models.taskinstance"],
-    "sdk.log": ["utils.log.secrets_masker"],
-    "sdk.timezone": ["utils.timezone"],
-    "sensors.base_sensor_operator": ["sensors.base"],
-    "sensors.date_time": ["sensors.temporal"],
-    "sensors.date_time_sensor": ["sensors.temporal"],
-    "sensors.external_task_sensor": ["sensors.external_task"],
-    "sensors.time": ["sensors.temporal"],
-    "sensors.time_delta": ["sensors.temporal"],
-    "sensors.time_delta_sensor": ["sensors.temporal"],
-    "sensors.time_sensor": ["sensors.temporal"],
-    "sensors.weekday": ["sensors.temporal"],
-    "timetables.assets": ["timetables.builtin"],
-    "timetables.datasets": ["timetables.builtin"],
-    "timetables.events": ["timetables.builtin"],
-    "timetables.interval": ["timetables.builtin"],
-    "timetables.simple": ["timetables.builtin", "timetables.partitioned"],
-    "timetables.trigger": ["timetables.builtin", "timetables.partitioned"],
-    "utils.db": ["utils.session"],
-    "utils.edgemodifier": ["models.dependencies"],
-}
+from airflow.import_paths import ALIASES
+from airflow.legacy.finder import old_name
+
 # Airflow 3 moved these packages into its standard provider.
 _STANDARD = "providers.standard."
 _MOVED = ("operators", "sensors", "hooks", "decorators", "triggers", "exceptions")
@@ -104,12 +30,12 @@ def exports(module: str, sources: Sequence[str]) -> Callable[[str], Any]:
             and importlib.util.find_spec(f"{module}.{name}")
         ):
             return importlib.import_module(f"{module}.{name}")
-        for source in sources if not name.startswith("_") else ():
+        for source in sources if not name.startswith("__") else ():
             found = getattr(importlib.import_module(f"airflow.{source}"), name, sys)
             if not isinstance(found, ModuleType):
                 setattr(sys.modules[module], name, found)
                 return found
-        raise AttributeError(f"module {module!r} has no attribute {name!r}")
+        return old_name(module, name)
 
     return find
 

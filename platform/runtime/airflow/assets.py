@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 from urllib.parse import parse_qsl, urlencode, urlsplit
@@ -73,6 +73,8 @@ class AssetAccessControl:
 
 
 class Asset(_Keyed):
+    watchers: Sequence[AssetWatcher] = ()
+
     def __init__(
         self,
         name: str | None = None,
@@ -87,7 +89,15 @@ class Asset(_Keyed):
         self.watchers = list(watchers)
         self.uri = _normalized(uri or name or "")
         self.name = name if name and uri else self.uri
-        self.key, self.group, self.extra = f"name:{self.name}", group, extra or {}
+        self.group, self.extra = group, extra or {}
+
+    @property
+    def identity(self) -> tuple[str, str]:
+        return self.name, self.uri
+
+    @property
+    def key(self) -> str:  # type: ignore[override]
+        return f"name:{self.identity[0]}"
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}(name={self.name!r}, uri={self.uri!r})"
@@ -108,6 +118,11 @@ class Asset(_Keyed):
 class Dataset(Asset):
     def __init__(self, uri: str, extra: dict[str, Any] | None = None, **options: Any) -> None:
         super().__init__(uri=uri, extra=extra, **options)
+
+    @property
+    def identity(self) -> tuple[str, str]:
+        """A subclass may have no name, or one that means something else, as the Astro SDK's tables do."""
+        return self.uri, self.uri
 
 
 class AssetAlias(_Keyed):
@@ -205,14 +220,13 @@ class OutletEvents(_ByAsset):
     def updates(self) -> tuple[AssetUpdate, ...]:
         """One for each asset among the task's outlets, and one for each that it added to an alias."""
         found = [
-            AssetUpdate(each.name, each.uri, self[each].extra, partition_key=key)
-            for each in set(self._outlets)
-            if isinstance(each, Asset)
+            AssetUpdate(*each.identity, self[each].extra, partition_key=key)
+            for each in {each.key: each for each in self._outlets if isinstance(each, Asset)}.values()
             for key in self._partitions(each)
         ]
         for alias in (each for each in self._outlets if isinstance(each, AssetAlias)):
             found += [
-                AssetUpdate(each.name, each.uri, extra, (alias.name,), self._partition_key)
+                AssetUpdate(*each.identity, extra, (alias.name,), self._partition_key)
                 for each, extra in self[alias].added.items()
             ]
         return tuple(found)

@@ -119,6 +119,14 @@ class TaskNotFound(AirflowNotFoundException):
     pass
 
 
+class TaskInstanceNotFound(AirflowNotFoundException):
+    pass
+
+
+class DagRunNotFound(AirflowNotFoundException):
+    pass
+
+
 class DuplicateTaskIdFound(AirflowException):
     pass
 
@@ -137,3 +145,22 @@ class RemovedInAirflow3Warning(DeprecationWarning):
 
 class AirflowProviderDeprecationWarning(DeprecationWarning):
     pass
+
+
+class AirflowRuntimeError(Exception):
+    pass
+
+
+class AirflowExternalTaskSensorException(AirflowException):
+    pass
+
+
+class ExternalDagFailedError(AirflowExternalTaskSensorException):
+    pass
+
+
+class DuplicateStateError(AirflowExternalTaskSensorException):
+    pass
+
+
+ExternalTaskFailedError = ExternalTaskGroupFailedError = ExternalDagFailedError

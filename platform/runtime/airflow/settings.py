@@ -1,15 +1,23 @@
+import json
 import os
+import sys
 from typing import Any
 
 import pendulum
 
-from dagyard_core import wire
+from airflow.configuration import AIRFLOW_HOME, DIALECT, conf
 
-DIALECT = int(os.environ.get("DAGYARD_DIALECT", "2"))
-AIRFLOW_HOME = wire.HOME
+__all__ = ["AIRFLOW_HOME", "DIALECT", "conf", "json"]
+
 DAGS_FOLDER = os.environ.get("AIRFLOW__CORE__DAGS_FOLDER", f"{AIRFLOW_HOME}/dags")
 PLUGINS_FOLDER = os.environ.get("AIRFLOW__CORE__PLUGINS_FOLDER", f"{AIRFLOW_HOME}/plugins")
-TIMEZONE = pendulum.UTC
+TIMEZONE = pendulum.timezone(conf.obeyed("core", "default_timezone"))
+WEB_COLORS = {"LIGHTBLUE": "#4d9de0", "LIGHTORANGE": "#FF9933"}
+
+
+def pod_mutation_hook(pod: Any) -> None:
+    if hook := getattr(sys.modules.get("airflow_local_settings"), "pod_mutation_hook", None):
+        hook(pod)
 
 
 def __getattr__(name: str) -> Any:

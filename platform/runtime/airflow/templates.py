@@ -9,7 +9,7 @@ from datetime import date
 from typing import TYPE_CHECKING, Any
 
 import jinja2
-from jinja2.nativetypes import NativeEnvironment
+from jinja2.nativetypes import NativeEnvironment, native_concat
 
 if TYPE_CHECKING:
     from airflow.models.dag import DAG
@@ -52,7 +52,8 @@ def is_plain(text: str, dag: DAG) -> bool:
 def render(template: jinja2.Template, context: Mapping[str, Any]) -> Any:
     # Template.render would copy the context, and so compute all its lazy values.
     variables: Any = ChainMap(context, template.globals)  # type: ignore[arg-type]
+    join: Any = native_concat if isinstance(template.environment, NativeEnvironment) else "".join
     try:
-        return template.environment.concat(template.root_render_func(template.new_context(variables, shared=True)))
+        return join(template.root_render_func(template.new_context(variables, shared=True)))
     except Exception:
         template.environment.handle_exception()

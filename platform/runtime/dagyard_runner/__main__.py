@@ -7,20 +7,24 @@ import sys
 from contextlib import suppress
 
 from dagyard_core import wire
-from dagyard_runner import fork_server, loader, orders, working_copy
+from dagyard_runner import environment, fork_server, working_copy
 
 
 def main() -> None:
     control = socket.socket(fileno=os.dup(0))
     with open(os.devnull, "rb") as nothing:
         os.dup2(nothing.fileno(), 0)
+    environment.receive(control)
+    from dagyard_runner import loader, orders  # `airflow` reads its settings as it is imported.
+
     working_copy.populate(wire.SOURCE, wire.HOME)
     for folder in (os.environ["HOME"], f"{wire.HOME}/logs"):
         with suppress(OSError):  # A task may have put a file there.
             os.mkdir(folder)
     os.chdir(wire.HOME)
     orders.warm_up()
-    sys.path += loader.search_path()  # Last, so that a project's json.py cannot hide the standard library's.
+    # Last, so that a project's json.py cannot hide the standard library's.
+    sys.path += [*environment.python_path(), *loader.search_path()]
     gc.freeze()  # A collection in a child would write to, and so copy, every page that it shares with us.
     control.send(b"+")
     orders.obey(fork_server.serve(control))

@@ -13,6 +13,8 @@ from airflow.triggers.temporal import DateTimeTrigger
 from airflow.utils import timezone
 from dagyard_core import wire
 
+WAITER = "__task_instance__"  # Among a trigger's arguments.
+
 
 def time_left(ti: TaskInstance) -> timedelta | None:
     """Of its execution_timeout, which counts the time that it was deferred."""
@@ -38,7 +40,7 @@ def deferred(ti: TaskInstance, request: TaskDeferred) -> wire.Outcome:
         event = encode(moment) if min(waits) == waits[-1] else None
     else:
         class_name, arguments = request.trigger.serialize()
-        trigger = class_name, encode(arguments)
+        trigger = class_name, encode({**arguments, WAITER: ti.key._asdict()})
     print(f"Deferred, to wait for a {type(request.trigger).__name__}.")
     deferral = wire.Deferral(request.method_name, encode(request.kwargs or {}), trigger, event)
     return wire.Outcome("deferred", wait_seconds=_soonest(waits), deferral=deferral)

@@ -9,6 +9,7 @@ from typing import Any
 
 from airflow import listeners, settings
 from airflow.assets import Asset, BaseAsset
+from airflow.configuration import conf
 from airflow.exceptions import ParamValidationError
 from airflow.models.baseoperator import BaseOperator
 from airflow.models.dag import DAG
@@ -98,7 +99,7 @@ def _watchers(awaited: BaseAsset) -> Iterator[Watcher]:
     for asset in awaited.assets():
         for watcher in asset.watchers:
             class_name, arguments = watcher.trigger.serialize()
-            yield Watcher(asset.name, asset.uri, (class_name, encode(arguments)))
+            yield Watcher(*asset.identity, (class_name, encode(arguments)))
 
 
 def _priority(task: BaseOperator) -> dict[str, Any]:
@@ -144,7 +145,8 @@ def describe(dag: DAG, *, read_clock: bool = False) -> DagSpec:
         reads_clock=read_clock,
         max_active_runs=min(int(dag.max_active_runs), dag.timetable.active_runs_limit or int(dag.max_active_runs)),
         max_active_tasks=int(dag.max_active_tasks),
-        paused_at_first=dag.is_paused_upon_creation is not False,
+        parallelism=conf.obeyed("core", "parallelism"),
+        paused_at_first=bool(dag.is_paused_upon_creation),
         display_name=None if dag.dag_display_name == dag.dag_id else _text(dag.dag_display_name),
         description=_text(dag.description),
         tags=tuple(sorted(printable(str(tag)) for tag in dag.tags)),
@@ -155,7 +157,7 @@ def describe(dag: DAG, *, read_clock: bool = False) -> DagSpec:
         pause_after_failures=int(dag.max_consecutive_failed_dag_runs),
         calls_back_on=tuple(_calls_back_on(dag)),
         assets=assets.condition if assets else None,
-        named_assets=tuple(sorted({(each.name, each.uri) for each in _named_assets(dag, assets)})),
+        named_assets=tuple(sorted({each.identity for each in _named_assets(dag, assets)})),
         assets_role=getattr(dag.timetable, "assets_role", "trigger"),
         watchers=tuple(_watchers(assets)) if assets else (),
         batches_events=bool(assets) and _batches(dag.timetable),

@@ -15,9 +15,11 @@ from pathlib import Path
 from types import ModuleType
 
 from airflow import settings
+from airflow.configuration import conf
 from airflow.exceptions import AirflowClusterPolicySkipDag
 from airflow.models.dag import DAG, registered_dags
 from dagyard_core import wire
+from dagyard_runner.libraries import Mark
 from dagyard_runner.text import printable
 from dagyard_runner.watch import Watch
 
@@ -34,7 +36,7 @@ def search_path() -> list[str]:
 def _ignore_file(folder: Path) -> _Ignore:
     lines = (folder / ".airflowignore").read_text("utf-8-sig", errors="replace").splitlines()
     patterns = [pattern for line in lines if (pattern := re.sub(r"\s*#.*", "", line).strip())]
-    if settings.DIALECT == 3:
+    if conf.obeyed("core", "dag_ignore_file_syntax") == "glob":
         from pathspec import GitIgnoreSpec
 
         globs = GitIgnoreSpec.from_lines(patterns)
@@ -51,6 +53,7 @@ def _ignore_file(folder: Path) -> _Ignore:
 def discover() -> list[str]:
     """The deployed files that may define a DAG: as in Airflow, those that mention both "airflow" and "dag"."""
     found: list[str] = []
+    takes_all = not conf.obeyed("core", "dag_discovery_safe_mode")
 
     def visit(folder: Path, ignores: list[_Ignore]) -> None:
         if (folder / ".airflowignore").is_file():
@@ -65,7 +68,7 @@ def discover() -> list[str]:
                     visit(path, ignores)
             elif path.suffix == ".py" and path.is_file():
                 text = path.read_bytes().lower().replace(b"\0", b"")  # So that UTF-16 gets its error.
-                if b"airflow" in text and (b"dag" in text or b"asset" in text):
+                if takes_all or (b"airflow" in text and (b"dag" in text or b"asset" in text)):
                     found.append(str(path.relative_to(wire.SOURCE)))
 
     top = Path(wire.SOURCE, os.path.relpath(settings.DAGS_FOLDER, wire.HOME))
@@ -92,6 +95,7 @@ class File:
     watch: Watch
     dags: dict[str, DAG] = field(default_factory=dict)
     problem: wire.Problem | None = None
+    libraries: tuple[str, ...] = ()
 
 
 def _apply(policies: ModuleType | None, name: str, subject: object) -> None:
@@ -101,6 +105,7 @@ def _apply(policies: ModuleType | None, name: str, subject: object) -> None:
 
 def load(relative: str, *, watch_clock: bool = False) -> File:
     file = File(f"{wire.HOME}/{relative}", Watch(clock=watch_clock))
+    mark = Mark()
     try:
         with file.watch:
             policies = importlib.import_module(_POLICIES) if importlib.util.find_spec(_POLICIES) else None
@@ -118,14 +123,23 @@ def load(relative: str, *, watch_clock: bool = False) -> File:
                 _apply(policies, "task_policy", task)
                 task.normalize()
     except BaseException as error:
-        return File(file.path, file.watch, problem=problem(error, file.path))
+        return File(file.path, file.watch, problem=problem(error, file.path), libraries=mark.since())
+    file.libraries = mark.since()
     return file
+
+
+def _how_to_add(module: str) -> str:
+    if module.startswith("airflow.") and not module.startswith("airflow.providers"):
+        return ". Dagyard's airflow package has no such module."
+    return ". If a package provides it, add that package to the project's requirements.txt and deploy again."
 
 
 def summary(error: BaseException) -> str:
     if isinstance(error, SystemExit):
         return printable(f"The code exited: sys.exit({error.code!r})")
     text = error.msg if isinstance(error, SyntaxError) else str(error)
+    if isinstance(error, ModuleNotFoundError):
+        text += _how_to_add(error.name or "")
     return printable(f"{type(error).__name__}: {text}" if text else type(error).__name__, 2000)
 
 

@@ -13,10 +13,11 @@ from datetime import datetime, timedelta, timezone
 from typing import Any, NoReturn
 
 from airflow import plugins_manager, templates
+from airflow.configuration import conf
 from airflow.models.dag import DAG
 from airflow.timetables.builtin import AsRule
 from dagyard_core import timetables, wire
-from dagyard_runner import fork_server, host, loader, watch
+from dagyard_runner import fork_server, host, libraries, loader, watch
 from dagyard_runner.describe import describe, shape_of
 from dagyard_runner.task import run_callbacks, run_task
 
@@ -37,11 +38,13 @@ def warm_up() -> None:
     os.dup2(ours, 1)
     for descriptor in (ours, reader, writer):
         os.close(descriptor)
-    logging.basicConfig(level=logging.INFO, format="[%(asctime)s] %(levelname)s - %(message)s")
+    logging.basicConfig(
+        level=conf.obeyed("logging", "logging_level").upper(), format="[%(asctime)s] %(levelname)s - %(message)s"
+    )
     logging.captureWarnings(True)
     tasks_log = logging.getLogger("airflow.task")
     tasks_log.handlers, tasks_log.propagate = logging.root.handlers.copy(), False
-    tasks_log.setLevel(logging.INFO)
+    tasks_log.setLevel(logging.root.level)
     for name in _WARM:
         importlib.import_module(name)
     plugins_manager.read_sources()
@@ -68,6 +71,12 @@ def _obey(channel: socket.socket) -> None:
         match order["op"]:
             case "discover":
                 return host.done(wire.Discovered(loader.discover()))
+            case "resolve" | "install":
+                return host.done(getattr(importlib.import_module("dagyard_runner.packages"), order["op"])(**body))
+            case "read_container_files":
+                return host.done(importlib.import_module("dagyard_runner.container_files").read(**body))
+            case "preload":
+                host.done(libraries.preload(**body))
             case "parse":
                 return host.done(_parse(**body))
             case "load":
@@ -76,7 +85,7 @@ def _obey(channel: socket.socket) -> None:
                 host.done(loaded)
             case "serve":
                 _become_fork_server()
-                reused = True
+                reused = file is not None
             case "plan" if dag:
                 return host.done(_plan(dag, **body))
             case "list_dates" if dag:
@@ -116,7 +125,7 @@ def _parse(file: str) -> wire.Parsed:
         except Exception as error:
             return wire.Parsed((), loader.problem(error, loaded.path, dag.line), loaded.watch.volatile)
     lines = {dag.dag_id: dag.line for dag in loaded.dags.values()}
-    return wire.Parsed(tuple(specs), loaded.problem, loaded.watch.volatile, lines)
+    return wire.Parsed(tuple(specs), loaded.problem, loaded.watch.volatile, lines, loaded.libraries)
 
 
 def _check(loaded: loader.File, dag_id: str, shape: str | None) -> tuple[DAG | None, wire.Loaded]:
@@ -127,7 +136,7 @@ def _check(loaded: loader.File, dag_id: str, shape: str | None) -> tuple[DAG | N
     except Exception as error:
         return None, wire.Loaded(loader.problem(error, loaded.path, dag.line))
     reusable = not (loaded.watch.volatile or loaded.watch.leaves_traces)
-    return dag, wire.Loaded(None, reusable, changed)
+    return dag, wire.Loaded(None, reusable, changed, loaded.libraries)
 
 
 def _plan(dag: DAG, last: Any, promised: Any, room: int, manual: list[str]) -> wire.Planned:

@@ -6,7 +6,7 @@ import math
 import os
 import signal
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from datetime import timedelta
 from typing import Any
@@ -30,10 +30,12 @@ from airflow.models.xcom import XCOM_RETURN_KEY
 from airflow.serialization.tagged import encode
 from airflow.utils import timezone
 from airflow.utils.context import Context, build_context, context_variables, params_of, set_current_context
+from airflow.utils.timeout import timeout
 from dagyard_core import wire
 from dagyard_core.retries import state_after_failure
 from dagyard_core.states import TaskState
 from dagyard_runner import callbacks, deferral, host, loader, signposts
+from dagyard_runner.libraries import Mark
 
 # A larger result is sent ahead, so that it does not hold up the transaction that records many results at once.
 _SMALL_RESULT = 32_000
@@ -43,6 +45,7 @@ def run_task(dag: DAG, job: dict[str, Any]) -> None:
     if job["task_id"] not in dag.task_dict:
         print(f"The DAG no longer has the task {job['task_id']!r}.")
         return host.done(wire.Outcome("removed"))
+    mark = Mark()
     ti, context = _enter(dag.task_dict[job["task_id"]], job)
     outcome = _attempt(ti, context, job.get("deferral") and wire.Deferral(**job["deferral"]))
     ti.end_date = timezone.utcnow()
@@ -57,7 +60,7 @@ def run_task(dag: DAG, job: dict[str, Any]) -> None:
     following = callbacks.of_task(ti.task, ti.state)
     links, label = signposts.links(ti), signposts.label(ti, context)
     # The outcome goes first, so that nothing a callback does can change it.
-    host.done(replace(outcome, callbacks_follow=bool(following), links=links, label=label))
+    host.done(replace(outcome, callbacks_follow=bool(following), links=links, label=label, libraries=mark.since()))
     if following:
         callbacks.call(following, context)
         host.done(None)
@@ -102,6 +105,8 @@ def _attempt(ti: TaskInstance, context: Context, resuming: wire.Deferral | None)
         if isinstance(error, SystemExit) and not error.code and settings.DIALECT == 2:
             return wire.Outcome("success")
         print(loader.trace(error), end="")
+        if isinstance(error, ModuleNotFoundError):
+            print(loader.summary(error))
         context["exception"] = error
         final = isinstance(error, AirflowFailException | AirflowSensorTimeout)
         failure = wire.Outcome("failed", error=loader.summary(error), final=final)
@@ -161,20 +166,14 @@ def _success(ti: TaskInstance, task: BaseOperator, result: Any) -> wire.Outcome:
 
 @contextmanager
 def _interruptible(task: BaseOperator, limit: timedelta | None) -> Iterator[None]:
-    def time_out(*_: object) -> None:
-        raise AirflowTaskTimeout(f"The task ran past its execution_timeout of {task.execution_timeout}.")
-
     def terminate(*_: object) -> None:
         raise AirflowTaskTerminated("The task was stopped.")
 
     signal.signal(signal.SIGTERM, terminate)
     try:
-        if limit:
-            signal.signal(signal.SIGALRM, time_out)
-            signal.setitimer(signal.ITIMER_REAL, max(limit.total_seconds(), 1e-6))
-        yield
+        message = f"The task ran past its execution_timeout of {task.execution_timeout}."
+        with timeout(max(limit.total_seconds(), 1e-6), message) if limit else nullcontext():
+            yield
     except (AirflowTaskTimeout, AirflowTaskTerminated):
         task.on_kill()
         raise
-    finally:
-        signal.setitimer(signal.ITIMER_REAL, 0)

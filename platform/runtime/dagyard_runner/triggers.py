@@ -10,10 +10,12 @@ import logging
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from types import SimpleNamespace
 
 from airflow.serialization.tagged import decode, encode
 from airflow.utils.module_loading import import_string
 from dagyard_runner import host, loader
+from dagyard_runner.deferral import WAITER
 from dagyard_runner.text import printable
 
 _SYNC_SECONDS = 0.5
@@ -53,7 +55,9 @@ class _Triggers:
         """Returns whether it gave an event."""
         fired = False
         try:
-            trigger = import_string(class_name)(**decode(arguments))
+            waiter = (given := decode(arguments)).pop(WAITER, None)
+            trigger = import_string(class_name)(**given)
+            trigger.task_instance = waiter and SimpleNamespace(**waiter)
             try:
                 async for event in trigger.run():
                     if not is_watcher:

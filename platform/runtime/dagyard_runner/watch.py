@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import builtins
 import os
 import random
 import sys
@@ -11,6 +12,7 @@ from types import FrameType
 from typing import Any
 
 from dagyard_core import wire
+from dagyard_runner import libraries
 from dagyard_runner.working_copy import stamp
 
 _DISK = ("/tmp/", "/home/", "/data/", f"{wire.HOME}/")
@@ -19,6 +21,7 @@ _OUTSIDE = frozenset({
     "subprocess.Popen", "os.system", "os.posix_spawn", "os.fork",
 })  # fmt: skip
 _CHANGES = frozenset({"os.mkdir", "os.remove", "os.rename", "os.rmdir", "os.truncate"})
+_UNSEEDED = object()
 _CLOCKS = frozenset({"now", "utcnow", "today", "yesterday", "days_ago"})
 
 
@@ -40,6 +43,8 @@ class Watch:
         self._originals = {name: getattr(os, name) for name in ("stat", "lstat", "access")}
         for name, original in self._originals.items():
             setattr(os, name, self._watching(original))
+        self._import, builtins.__import__ = builtins.__import__, self._importing
+        self._numpy = _numpy_seed()
         sys.addaudithook(self._audit)
         if self._clock:
             sys.setprofile(self._profile)
@@ -49,18 +54,34 @@ class Watch:
     def __exit__(self, *_: object) -> None:
         self._on = False
         sys.setprofile(None)
+        if builtins.__import__ == self._importing:
+            builtins.__import__ = self._import
         for name, original in self._originals.items():
             setattr(os, name, original)
         self.leaves_traces |= (
             threading.active_count() > 1
             or len(os.listdir("/proc/self/fd")) != self._descriptors
             or random.getstate() != self._random
-            or _numpy_is_seeded()
+            or _numpy_seed() not in (self._numpy, _UNSEEDED)
         )
 
     def is_stale(self) -> bool:
         """Whether a task has since written to one of the deployment's files that the import read."""
         return any(stamp(path) != read for path, read in self._deployed_files.items())
+
+    def _importing(self, name: str, *args: Any, **kwargs: Any) -> Any:
+        """What a large library does as it is imported is no concern of ours, and watching would double its time."""
+        if not self._on or not libraries.is_large(name) or kwargs.get("level", args[3] if len(args) > 3 else 0):
+            return self._import(name, *args, **kwargs)
+        profile, self._on, builtins.__import__ = sys.getprofile(), False, self._import
+        sys.setprofile(None)
+        untouched = random.getstate() == self._random
+        try:
+            return self._import(name, *args, **kwargs)
+        finally:
+            self._random = random.getstate() if untouched else self._random
+            self._on, builtins.__import__ = True, self._importing
+            sys.setprofile(profile)
 
     def _watching(self, original: Callable[..., Any]) -> Callable[..., Any]:
         def watched(path: Any, *args: Any, **kwargs: Any) -> Any:
@@ -113,9 +134,12 @@ class Watch:
             sys.setprofile(None)
 
 
-def _numpy_is_seeded() -> bool:
-    numpy_random = sys.modules.get("numpy.random")
-    return numpy_random is not None and numpy_random.mtrand._rand._bit_generator._seed_seq is None
+def _numpy_seed() -> object:
+    """It differs once anything has seeded NumPy's generator."""
+    if not (numpy_random := sys.modules.get("numpy.random")):
+        return _UNSEEDED
+    generator = numpy_random.mtrand._rand._bit_generator
+    return generator.state["state"]["key"].tobytes() if generator._seed_seq is None else _UNSEEDED
 
 
 def reseed() -> None:

@@ -6,7 +6,7 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
-from airflow.decorators.base import DecoratedOperator, TaskDecorator, task_decorator_factory
+from airflow.decorators.base import DecoratedOperator, TaskDecorator, _TaskDecorator, task_decorator_factory
 from airflow.decorators.task_group import task_group
 from airflow.exceptions import AirflowException, AirflowSkipException
 from airflow.models.baseoperator import BaseOperator
@@ -14,9 +14,11 @@ from airflow.models.dag import dag
 from airflow.operators import isolated
 from airflow.operators.bash import BashOperator
 from airflow.operators.python import BranchPythonOperator, CallsPython, PythonOperator, ShortCircuitOperator
+from airflow.providers_manager import ProvidersManager
 from airflow.sensors.python import PythonSensor
+from airflow.utils.module_loading import import_string
 
-__all__ = ["dag", "result", "setup", "task", "task_group", "teardown"]
+__all__ = ["_TaskDecorator", "dag", "result", "setup", "task", "task_group", "teardown"]
 
 
 class _PythonDecoratedOperator(PythonOperator):
@@ -82,6 +84,12 @@ class _Task:
     branch_external_python = _decorator(isolated.BranchExternalPythonOperator)
     run_if, skip_if = _skipping(when=False), _skipping(when=True)
 
+    def __getattr__(self, name: str) -> Any:
+        """Those of providers, such as @task.docker."""
+        if name.startswith("_") or not (path := ProvidersManager().taskflow_decorators.get(name)):
+            raise AttributeError(f"There is no @task.{name}. If a provider has it, add that to requirements.txt.")
+        return import_string(path)
+
 
 task: Any = _Task()
 
@@ -108,3 +116,6 @@ def teardown(function: Any = None, *, on_failure_fail_dagrun: bool = False) -> A
 def result(decorated: TaskDecorator) -> TaskDecorator:
     """Names the task whose value is the DAG's result, which is read here as any XCom is."""
     return decorated
+
+
+python_task = task.python

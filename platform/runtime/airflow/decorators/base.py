@@ -15,9 +15,21 @@ from airflow.models.expandinput import ExpandInput
 from airflow.models.mappedoperator import MappedOperator
 from airflow.models.xcom_arg import PlainXComArg
 from airflow.utils.context import KNOWN_CONTEXT_KEYS
+from airflow.utils.python_virtualenv import source_of
 from airflow.utils.task_group import unused_id
 
 _MAPPING = re.compile(r"(\w+\.)*(dict|Dict|Mapping|MutableMapping|OrderedDict|defaultdict|DefaultDict)(\[.*\])?")
+
+
+def _check_call(function: Any, signature: inspect.Signature, args: Collection[Any], kwargs: Mapping[str, Any]) -> None:
+    try:
+        given = signature.bind_partial(*args, **kwargs).arguments
+    except TypeError as error:
+        raise TypeError(f"{function.__name__}(): {error}") from None
+    for name, each in signature.parameters.items():
+        needed = each.default is each.empty and each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD)
+        if needed and name not in given and name not in KNOWN_CONTEXT_KEYS:
+            raise TypeError(f"{function.__name__}() is missing its argument {name!r}.")
 
 
 class DecoratedOperator(BaseOperator):
@@ -35,7 +47,21 @@ class DecoratedOperator(BaseOperator):
         **kwargs: Any,
     ) -> None:
         self.python_callable, self.op_args, self.op_kwargs = python_callable, op_args or (), op_kwargs or {}
+        _check_call(python_callable, inspect.signature(python_callable), self.op_args, self.op_kwargs)
+        kwargs["task_id"] = get_unique_task_id(kwargs["task_id"], kwargs.get("dag"), kwargs.get("task_group"))
         super().__init__(**kwargs, **kwargs_to_upstream or {})
+
+    def get_python_source(self) -> str:
+        return source_of(self.python_callable)
+
+
+def get_unique_task_id(task_id: str, dag: Any = None, task_group: Any = None) -> str:
+    dag, group = placement({"dag": dag, "task_group": task_group})
+    return unused_id(task_id, group, dag.used_ids) if dag and group else task_id
+
+
+is_async_callable = inspect.iscoroutinefunction
+DecoratedMappedOperator = MappedOperator
 
 
 def _returns_mapping(function: Callable[..., Any]) -> bool:
@@ -98,20 +124,13 @@ class TaskDecorator:
         return task.output
 
     def _arguments(self) -> dict[str, Any]:
-        dag, group = placement(self.kwargs)
-        task_id = unused_id(self.kwargs["task_id"], group, dag.used_ids) if dag and group else self.kwargs["task_id"]
+        task_id = get_unique_task_id(self.kwargs["task_id"], self.kwargs.get("dag"), self.kwargs.get("task_group"))
         documented = {"doc_md": self.function.__doc__} if self.function.__doc__ else {}
         return documented | self.kwargs | {"task_id": task_id, "python_callable": self.function}
 
     def _check(self, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> None:
-        try:
-            given = self._signature.bind_partial(*args, **kwargs).arguments
-        except TypeError as error:
-            raise TypeError(f"{self.function.__name__}(): {error}") from None
-        for name, each in self._signature.parameters.items():
-            needed = each.default is each.empty and each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD)
-            if needed and name not in given and name not in KNOWN_CONTEXT_KEYS:
-                raise TypeError(f"{self.function.__name__}() is missing its argument {name!r}.")
+        if not issubclass(self.operator_class, DecoratedOperator):  # Which may first take some for itself.
+            _check_call(self.function, self._signature, args, kwargs)
 
 
 _TaskDecorator = TaskDecorator

@@ -41,6 +41,8 @@ def datetime_diff_for_humans(dt: datetime, since: datetime | None = None) -> str
 def __getattr__(name: str) -> Any:
     if name == "yaml":
         return importlib.import_module(name)
+    if name == "hive":
+        return importlib.import_module("airflow.providers.apache.hive.macros.hive")
     for plugin in plugins() if not name.startswith("_") else ():
         if plugin.name == name:
             return SimpleNamespace(**{macro.__name__: macro for macro in plugin.macros})

@@ -8,6 +8,7 @@ from collections.abc import Callable, Collection, Iterable, Mapping
 from datetime import datetime, timedelta
 from typing import TYPE_CHECKING, Any, ClassVar, NoReturn
 
+from airflow.configuration import conf
 from airflow.exceptions import AirflowException, TaskDeferred
 from airflow.models import scope
 from airflow.models.dependencies import DependencyMixin, chain, chain_linear, cross_downstream
@@ -19,6 +20,7 @@ from airflow.utils import timezone
 from airflow.utils.log.logging_mixin import LoggingMixin
 from airflow.utils.module_loading import import_string
 from airflow.utils.weight_rule import WeightRule
+from dagyard_core import limits
 from dagyard_core.spec import DEFAULT_POOL, Expansion, check_id
 from dagyard_core.trigger_rules import TriggerRule
 
@@ -30,16 +32,21 @@ if TYPE_CHECKING:
 __all__ = ["BaseOperator", "BaseOperatorLink", "chain", "chain_linear", "cross_downstream"]
 
 
+DEFAULT_OWNER, DEFAULT_QUEUE = conf.obeyed("operators", "default_owner"), conf.obeyed("operators", "default_queue")
+ID_LEN = limits.ID_LENGTH
+DEFAULT_RETRIES = conf.obeyed("core", "default_task_retries")
+
+
 class _Arguments:
     """The arguments that every operator takes, with their defaults."""
 
-    owner: str = "airflow"
+    owner: str = DEFAULT_OWNER
     email: str | Iterable[str] | None = None
     email_on_retry: bool = True
     email_on_failure: bool = True
     email_on_success: bool = False
-    retries: int = 0
-    retry_delay: timedelta = timedelta(minutes=5)
+    retries: int = DEFAULT_RETRIES
+    retry_delay: timedelta = timedelta(seconds=conf.obeyed("core", "default_task_retry_delay"))
     retry_exponential_backoff: bool | float = False
     max_retry_delay: timedelta | None = None
     retry_policy: Any = None
@@ -50,12 +57,14 @@ class _Arguments:
     wait_for_past_depends_before_skipping: bool = False
     wait_for_downstream: bool = False
     priority_weight: int = 1
-    weight_rule: Any = WeightRule.DOWNSTREAM
-    queue: str = "default"
+    weight_rule: Any = WeightRule(conf.obeyed("core", "default_task_weight_rule"))
+    queue: str = DEFAULT_QUEUE
     pool: str = DEFAULT_POOL
     pool_slots: int = 1
     sla: timedelta | None = None
-    execution_timeout: timedelta | None = None
+    execution_timeout: timedelta | None = (
+        timedelta(seconds=conf.obeyed("core", "default_task_execution_timeout") or 0) or None
+    )
     on_execute_callback: Any = None
     on_failure_callback: Any = None
     on_success_callback: Any = None
@@ -131,6 +140,8 @@ def _with_default_args(init: Callable[..., None]) -> Callable[..., None]:
     def initialize(self: BaseOperator, *args: Any, **kwargs: Any) -> None:
         if outermost := "_defaults" not in self.__dict__:
             self._defaults = default_args(kwargs)
+            if self.old_arguments:
+                kwargs, self._defaults = (_renamed(each, self.old_arguments) for each in (kwargs, self._defaults))
         if self._defaults:
             if outermost and takes_more:
                 kwargs["default_args"] = self._defaults  # Operators read their own defaults from here.
@@ -140,6 +151,14 @@ def _with_default_args(init: Callable[..., None]) -> Callable[..., None]:
             self.link_arguments()
 
     return initialize
+
+
+def _renamed(arguments: dict[str, Any], old_names: Mapping[str, str]) -> dict[str, Any]:
+    old = {name: arguments[name] for name in old_names if name in arguments}
+    renamed = {old_names[name]: value for name, value in old.items()}
+    if clashing := [name for name, value in old.items() if renamed[old_names[name]] != value]:
+        raise TypeError(f"{clashing[0]} and another argument differ, but are now the one {old_names[clashing[0]]}.")
+    return {name: value for name, value in arguments.items() if name not in old} | renamed
 
 
 def placement(kwargs: Mapping[str, Any]) -> tuple[DAG | None, TaskGroup | None]:
@@ -159,6 +178,10 @@ class BaseOperator(_Arguments, Templater, DependencyMixin, LoggingMixin):
     operator_extra_links: Collection[Any] = ()
     shallow_copy_attrs: Collection[str] = ()
     template_fields_renderers: ClassVar[dict[str, str]] = {}
+    old_arguments: ClassVar[Mapping[str, str]] = {}  # Names that it once took, and today's for each.
+    extra_arguments: ClassVar[Collection[str]] = ()  # Those that it takes though no signature names them.
+    is_mapped = start_from_trigger = False
+    start_trigger_args: Any = None
     custom_operator_name: str | None = None
     is_setup = is_teardown = on_failure_fail_dagrun = False
     task_group: TaskGroup | None = None
@@ -175,7 +198,8 @@ class BaseOperator(_Arguments, Templater, DependencyMixin, LoggingMixin):
 
     @_with_default_args
     def __init__(self, task_id: str, **kwargs: Any) -> None:
-        if unknown := [name for name in kwargs if name not in ARGUMENTS and name not in PLACEMENT + _OBSOLETE]:
+        unknown = [name for name in kwargs if name not in ARGUMENTS and name not in PLACEMENT + _OBSOLETE]
+        if unknown and not conf.obeyed("operators", "allow_illegal_arguments"):
             raise TypeError(
                 f"{type(self).__name__} (task {task_id!r}) has no argument {', '.join(map(repr, unknown))}."
             )
@@ -184,7 +208,7 @@ class BaseOperator(_Arguments, Templater, DependencyMixin, LoggingMixin):
         self.task_id = group.child_id(task_id) if group else task_id
         self.upstream_task_ids: set[str] = set()
         self.downstream_task_ids: set[str] = set()
-        self.inlets, self.outlets = [], []
+        self.inlets, self.outlets, self.executor_config = [], [], {}
         self.params = ParamsDict(dag.params if dag else None)
         for params in (self._defaults.get("params"), kwargs.get("params")):
             if params:

@@ -6,11 +6,20 @@ from typing import Any
 
 from airflow.exceptions import AirflowException, AirflowNotFoundException
 from airflow.models.query import Table
+from airflow.providers_manager import ProvidersManager
+from airflow.secrets import configured_backend
+from airflow.utils.log.secrets_masker import mask_secret
+from airflow.utils.module_loading import import_string
 from dagyard_core import connections
 from dagyard_runner import host as channel
 
-# Airflow stores this one when it is installed. Here it holds until a project stores its own.
-_IMPLIED = {"fs_default": {"conn_type": "fs", "extra": '{"path": "/"}'}}
+# Airflow stores these when it is installed. Here each holds until a project stores its own.
+_IMPLIED = {
+    "aws_default": {"conn_type": "aws"},
+    "fs_default": {"conn_type": "fs", "extra": '{"path": "/"}'},
+    "google_cloud_default": {"conn_type": "google_cloud_platform", "schema": "default"},
+    "sqlite_default": {"conn_type": "sqlite", "host": "/tmp/sqlite_default.db"},
+}
 
 
 class Connection(Table, columns="conn_id"):
@@ -45,13 +54,49 @@ class Connection(Table, columns="conn_id"):
 
     @classmethod
     def get(cls, conn_id: str) -> Connection:
+        if not isinstance(conn_id, str) or not conn_id:
+            raise AirflowNotFoundException(f"A Connection's id must be text, not {conn_id!r}.")
+        if (backend := configured_backend()) and (found := backend.get_connection(conn_id)):
+            mask_secret([found.password, found.extra_dejson])
+            return found  # type: ignore[no-any-return]
         if text := os.environ.get(f"AIRFLOW_CONN_{conn_id.upper()}", "").strip():
-            return cls.from_json(text, conn_id) if text.startswith("{") else cls(conn_id, uri=text)
+            return cls.from_text(text, conn_id)
         if fields := channel.ask("connection_get", key=conn_id) or _IMPLIED.get(conn_id):
             return cls(conn_id, **fields)
         raise AirflowNotFoundException(f"The Connection {conn_id} does not exist.")
 
     get_connection_from_secrets = get
+
+    @classmethod
+    async def async_get(cls, conn_id: str) -> Connection:
+        import asyncio
+
+        return await asyncio.to_thread(cls.get, conn_id)
+
+    @classmethod
+    def from_text(cls, text: str, conn_id: str | None = None) -> Connection:
+        return cls.from_json(text, conn_id) if text.lstrip().startswith("{") else cls(conn_id, uri=text)
+
+    from_uri = from_text
+
+    def get_hook(self, *, hook_params: dict[str, Any] | None = None) -> Any:
+        conn_type = "postgres" if self.conn_type == "postgresql" else (self.conn_type or "").replace("-", "_")
+        if not (info := ProvidersManager().hooks.get(conn_type)):
+            raise AirflowException(
+                f"No installed provider has a hook for the Connection {self.conn_id}, of type {self.conn_type!r}. "
+                "Add its provider, such as apache-airflow-providers-snowflake, to the project's requirements.txt."
+            )
+        hook = import_string(info.hook_class_name)
+        return hook(**{hook.conn_name_attr: self.conn_id}, **hook_params or {})
+
+    def set_extra(self, value: str | None) -> None:
+        self.extra = value
+
+    def set_password(self, value: str | None) -> None:
+        self.password = value
+
+    def to_dict(self, **_: Any) -> dict[str, Any]:
+        return vars(self) | {"extra": self.extra_dejson}
 
     @classmethod
     def from_json(cls, value: str, conn_id: str | None = None) -> Connection:
@@ -66,7 +111,7 @@ class Connection(Table, columns="conn_id"):
     def extra_dejson(self) -> dict[str, Any]:
         return connections.extras(self.extra)
 
-    def get_extra_dejson(self) -> dict[str, Any]:
+    def get_extra_dejson(self, nested: bool = False) -> dict[str, Any]:
         return self.extra_dejson
 
     def get_extra(self) -> str | None:

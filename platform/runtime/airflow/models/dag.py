@@ -15,8 +15,10 @@ from typing import TYPE_CHECKING, Any
 import jinja2
 
 from airflow import settings, templates
+from airflow.configuration import conf
 from airflow.exceptions import AirflowException, DuplicateTaskIdFound, TaskNotFound
 from airflow.models import scope
+from airflow.models.dagmodel import DagModel
 from airflow.models.dagrun import DagRun, last_run
 from airflow.models.param import DagParam, ParamsDict
 from airflow.timetables import builtin
@@ -31,6 +33,8 @@ from dagyard_core.spec import check_id
 if TYPE_CHECKING:
     from airflow.models.baseoperator import BaseOperator
 
+__all__ = ["DAG", "DagModel", "dag"]
+
 # The DAGs made in a `with` block or by @dag, which count without being assigned to a name.
 registered_dags: list[DAG] = []
 
@@ -43,17 +47,17 @@ class _Arguments:
     user_defined_filters: dict[str, Any] | None = None
     jinja_environment_kwargs: dict[str, Any] | None = None
     render_template_as_native_obj: bool = False
-    catchup: bool = settings.DIALECT == 2
-    max_active_tasks: int = 16
-    max_active_runs: int = 16
-    max_consecutive_failed_dag_runs: int = 0
+    catchup: bool = conf.obeyed("scheduler", "catchup_by_default")
+    max_active_tasks: int = conf.obeyed("core", "max_active_tasks_per_dag")
+    max_active_runs: int = conf.obeyed("core", "max_active_runs_per_dag")
+    max_consecutive_failed_dag_runs: int = conf.obeyed("core", "max_consecutive_failed_dag_runs_per_dag")
     dagrun_timeout: timedelta | None = None
     fail_fast: bool = False
     deadline: Any = None
     sla_miss_callback: Any = None
     on_success_callback: Any = None
     on_failure_callback: Any = None
-    is_paused_upon_creation: bool | None = None
+    is_paused_upon_creation: bool = conf.obeyed("core", "dags_are_paused_at_creation")
     auto_register: bool = True
     doc_md: str | None = None
     dag_display_name: str

@@ -22,6 +22,8 @@ data_interval_start data_interval_end"""
 class DagRun(Table, columns=_COLUMNS):
     """A run, as the host described it."""
 
+    creating_job_id = None
+
     def __init__(self, dag: DAG | None = None, **row: Any) -> None:
         self.dag = dag
         self.dag_id: str = row["dag_id"]

@@ -15,7 +15,7 @@ from dagyard_core.spec import Expansion
 
 def _check_names(operator: type[BaseOperator], names: Iterable[str]) -> None:
     """The operator itself is made only when an instance runs, so catch a misspelt argument now."""
-    known = {*ARGUMENTS, *PLACEMENT}
+    known = {*ARGUMENTS, *PLACEMENT, *operator.old_arguments, *operator.extra_arguments}
     for ancestor in operator.__mro__:
         if "__init__" in vars(ancestor):
             known.update(inspect.signature(vars(ancestor)["__init__"]).parameters)
@@ -40,6 +40,8 @@ class OperatorPartial:
 
 class MappedOperator(BaseOperator):
     """Holds the task's place in the graph. With `into`, the mapped arguments go in that dict argument."""
+
+    is_mapped = True
 
     def __init__(
         self, operator_class: type[BaseOperator], partial: dict[str, Any], mapped: ExpandInput, into: str | None = None

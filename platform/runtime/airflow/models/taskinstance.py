@@ -5,11 +5,12 @@ from __future__ import annotations
 import socket
 from collections.abc import Iterable, Sized
 from datetime import datetime
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
 from urllib.parse import quote
 from uuid import UUID
 
 from airflow import settings
+from airflow.exceptions import AirflowException
 from airflow.models.dagrun import DagRun
 from airflow.models.query import Query, Table
 from airflow.models.xcom import XCOM_RETURN_KEY
@@ -279,4 +280,9 @@ def _in_order(rows: list[_Row], indexes: list[int] | None) -> list[_Row]:
     return sorted(rows, key=lambda row: indexes.index(row.map_index) if indexes else row.map_index)
 
 
-RuntimeTaskInstance = TaskInstance
+RuntimeTaskInstance = RuntimeTaskInstanceProtocol = TaskInstance
+TaskInstanceState = TaskState
+
+
+def clear_task_instances(*_: Any, **__: Any) -> NoReturn:
+    raise AirflowException("A task cannot clear others here. Use the REST API's clearTaskInstances.")

@@ -6,6 +6,8 @@ from typing import Any
 
 from airflow import settings
 from airflow.models.query import Table
+from airflow.secrets import configured_backend
+from airflow.utils.log.secrets_masker import mask_secret
 from airflow.utils.types import NOTSET
 from dagyard_runner import host
 
@@ -19,7 +21,10 @@ class Variable(Table, columns="key"):
 
     @classmethod
     def get(cls, key: str, default_var: Any = NOTSET, deserialize_json: bool = False, *, default: Any = NOTSET) -> Any:
-        value = os.environ.get(f"AIRFLOW_VAR_{key.upper()}")
+        if (value := (backend := configured_backend()) and backend.get_variable(key)) is not None:
+            mask_secret(value, key)
+        else:
+            value = os.environ.get(f"AIRFLOW_VAR_{key.upper()}")
         if value is None:
             value = host.ask("variable_get", key=key)
         if value is not None:

@@ -9,9 +9,11 @@ from airflow.serialization.tagged import decode
 from airflow.utils.timezone import from_iso
 
 XCOM_RETURN_KEY = "return_value"
+MAX_XCOM_SIZE = 49344  # Providers keep what they push below this.
 
 
 class XCom(Table, columns="dag_id run_id task_id map_index key timestamp logical_date execution_date"):
+    XCOM_RETURN_KEY = XCOM_RETURN_KEY
     value: Any
 
     @classmethod

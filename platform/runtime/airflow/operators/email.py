@@ -2,8 +2,8 @@ from __future__ import annotations
 
 from typing import Any
 
-from airflow.exceptions import AirflowFailException
 from airflow.models.baseoperator import BaseOperator
+from airflow.utils.email import send_email
 
 
 class EmailOperator(BaseOperator):
@@ -33,4 +33,4 @@ class EmailOperator(BaseOperator):
         self.mime_subtype, self.mime_charset = mime_subtype, mime_charset
 
     def execute(self, context: Any) -> None:
-        raise AirflowFailException("This version of Dagyard cannot send mail, so the message was not sent.")
+        send_email(self.to, self.subject, self.html_content)

@@ -2,16 +2,11 @@
 
 from __future__ import annotations
 
-import ast
-import fcntl
-import hashlib
+import importlib
 import inspect
 import os
-import pickle
-import shutil
 import sys
 import tempfile
-import textwrap
 from collections.abc import Collection, Container, Mapping
 from pathlib import Path
 from typing import Any
@@ -20,21 +15,21 @@ from airflow.exceptions import AirflowException, AirflowSkipException
 from airflow.hooks.subprocess import SubprocessHook
 from airflow.operators.python import BranchPythonOperator, PythonOperator
 from airflow.templates import DATE_FORMATS
+from airflow.utils.python_virtualenv import cached_virtualenv, source_of, write_python_script
 
-_SCRIPT = """\
-from __future__ import annotations
-import pickle, sys
-virtualenv_string_args = sys.argv[3:]
-{source}
-with open(sys.argv[1], "rb") as _file:
-    _args, _kwargs = pickle.load(_file)
-_result = {name}(*_args, **_kwargs)
-with open(sys.argv[2], "wb") as _file:
-    pickle.dump(_result, _file, 4)
-"""
 # The parts of the context that any Python can unpickle, and those that need pendulum.
 _PLAIN_KEYS = {*DATE_FORMATS, "run_id", "task_instance_key_str", "templates_dict", "test_mode", "params"}
 _DATE_KEYS = {"logical_date", "execution_date", "data_interval_start", "data_interval_end"}
+
+
+class _Serializers(dict[str, Any]):
+    """For providers' decorators. Each is imported when it is first used."""
+
+    def __getitem__(self, name: str) -> Any:
+        return importlib.import_module(name)
+
+
+_SERIALIZERS = _Serializers.fromkeys(("pickle", "dill", "cloudpickle"))
 
 
 def is_venv_installed() -> bool:
@@ -57,6 +52,7 @@ class _IsolatedPythonOperator(PythonOperator):
         super().__init__(**kwargs)
         if not inspect.isfunction(self.python_callable) or self.python_callable.__name__ == "<lambda>":
             raise AirflowException(f"{self.task_id} needs a function made with def, since its source is what is run.")
+        self.serializer = serializer or ("dill" if use_dill else "pickle")
         self.string_args, self.env_vars, self.inherit_env = string_args or [], env_vars or {}, inherit_env
         self.skip_on_exit_code = skip_on_exit_code if isinstance(skip_on_exit_code, Container) else [skip_on_exit_code]
 
@@ -73,21 +69,23 @@ class _IsolatedPythonOperator(PythonOperator):
         return found | ({"params": dict(found["params"])} if "params" in found else {})
 
     def execute_callable(self) -> Any:
-        (definition,) = ast.parse(textwrap.dedent(inspect.getsource(self.python_callable))).body
-        assert isinstance(definition, ast.FunctionDef)
-        definition.decorator_list = []
+        serializer, function = importlib.import_module(self.serializer), self.python_callable
         with tempfile.TemporaryDirectory(prefix="venv-call") as folder:
-            script, given, result = (Path(folder, name) for name in ("script.py", "given", "result"))
-            script.write_text(_SCRIPT.format(source=ast.unparse(definition), name=definition.name))
-            given.write_bytes(pickle.dumps((list(self.op_args), dict(self.op_kwargs)), 4))
-            command = [self.interpreter(), "-u", *map(str, (script, given, result, *self.string_args))]
+            files = script, given, result, strings = [
+                Path(folder, name) for name in ("script.py", "given", "result", "strings")
+            ]
+            names = {"pickling_library": self.serializer, "python_callable": function.__name__}
+            write_python_script(names | {"python_callable_source": source_of(function)}, script)
+            given.write_bytes(serializer.dumps({"args": list(self.op_args), "kwargs": dict(self.op_kwargs)}, 4))
+            strings.write_text("\n".join(map(str, self.string_args)))
+            command = [self.interpreter(), "-u", *map(str, files)]
             environment = (dict(os.environ) if self.inherit_env else {}) | self.env_vars
             code, last_line = SubprocessHook().run_command(command, environment, cwd=os.getcwd())
             if code in self.skip_on_exit_code:
                 raise AirflowSkipException(f"The function exited with code {code}.")
             if code:
                 raise AirflowException(f"The function exited with code {code}: {last_line}")
-            return pickle.loads(result.read_bytes()) if result.exists() else None
+            return serializer.loads(result.read_bytes()) if result.exists() and result.stat().st_size else None
 
 
 class ExternalPythonOperator(_IsolatedPythonOperator):
@@ -108,8 +106,6 @@ class ExternalPythonOperator(_IsolatedPythonOperator):
 
 
 class PythonVirtualenvOperator(_IsolatedPythonOperator):
-    """The environment is kept on the project's disk, for every task that asks for the same one."""
-
     template_fields: Collection[str] = (*PythonOperator.template_fields, "requirements", "index_urls")
     template_ext: Collection[str] = (".txt",)
 
@@ -135,35 +131,15 @@ class PythonVirtualenvOperator(_IsolatedPythonOperator):
         return self.system_site_packages
 
     def interpreter(self) -> str:
-        ours = "{}.{}.{}".format(*sys.version_info)
-        if self.python_version and not f"{ours}.".startswith(f"{self.python_version}."):
-            raise AirflowException(f"The task asks for Python {self.python_version}, and only {ours} is here.")
-        recipe = repr((ours, self.requirements, self.system_site_packages, self.pip_install_options, self.index_urls))
-        home = Path(
-            self.venv_cache_path or Path.home() / ".cache/venvs", hashlib.sha256(recipe.encode()).hexdigest()[:16]
+        needs_serializer = self.serializer != "pickle" and not self.system_site_packages
+        return cached_virtualenv(
+            self.venv_cache_path,
+            self.python_version,
+            system_site_packages=bool(self.system_site_packages),
+            requirements=[*self.requirements, *[self.serializer] * needs_serializer],
+            pip_install_options=self.pip_install_options,
+            index_urls=self.index_urls,
         )
-        home.parent.mkdir(parents=True, exist_ok=True)
-        with home.with_suffix(".lock").open("w") as lock:
-            fcntl.flock(lock, fcntl.LOCK_EX)
-            if not (home / "complete").exists():
-                shutil.rmtree(home, ignore_errors=True)
-                self._build(home)
-                (home / "complete").touch()
-        return str(home / "bin/python")
-
-    def _build(self, home: Path) -> None:
-        options = ["--system-site-packages"] * self.system_site_packages + ["--without-pip"] * (not self.requirements)
-        _run([sys.executable, "-m", "venv", *options, str(home)])
-        if self.requirements:
-            (home / "requirements.txt").write_text("\n".join(self.requirements))
-            indexes = [f"--{'extra-' * bool(place)}index-url={url}" for place, url in enumerate(self.index_urls)]
-            _run([f"{home}/bin/pip", "install", *indexes, *self.pip_install_options, "-r", f"{home}/requirements.txt"])
-
-
-def _run(command: list[str]) -> None:
-    code, last_line = SubprocessHook().run_command(command, cwd=os.getcwd())
-    if code:
-        raise AirflowException(f"The virtual environment could not be made: {last_line}")
 
 
 class BranchExternalPythonOperator(BranchPythonOperator, ExternalPythonOperator):

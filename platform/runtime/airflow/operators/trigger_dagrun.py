@@ -5,7 +5,7 @@ from collections.abc import Collection
 from datetime import timedelta
 from typing import Any
 
-from airflow import settings
+from airflow import configuration, settings
 from airflow.api.common.trigger_dag import start_run
 from airflow.exceptions import AirflowException, AirflowSkipException, DagRunAlreadyExists
 from airflow.models.baseoperator import BaseOperator
@@ -37,7 +37,7 @@ class TriggerDagRunOperator(BaseOperator):
         skip_when_already_exists: bool = False,
         fail_when_dag_is_paused: bool = False,
         note: str | None = None,
-        deferrable: bool = False,
+        deferrable: bool = configuration.conf.obeyed("operators", "default_deferrable"),
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)

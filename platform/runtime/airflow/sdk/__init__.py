@@ -10,6 +10,6 @@ __getattr__ = aliases.exports(
         "sensors.base", "timetables.builtin", "utils.context", "utils.state", "utils.task_group", "utils.template",
         "utils.trigger_rule", "utils.weight_rule", "decorators.asset", "operators.branch", "models.taskinstance",
         "models.xcom", "configuration", "utils.dag_parsing_context", "state_store", "retry_policy", "deadlines",
-        "models.loop", "timetables.partitioned", "partition_mappers",
+        "models.loop", "timetables.partitioned", "partition_mappers", "io.path",
     ],
 )  # fmt: skip

@@ -4,6 +4,7 @@ import time
 from datetime import timedelta
 from typing import Any
 
+from airflow.configuration import conf
 from airflow.exceptions import (
     AirflowException,
     AirflowFailException,
@@ -17,6 +18,8 @@ from airflow.models.baseoperator import BaseOperator
 from airflow.models.skipmixin import SkipMixin
 from airflow.utils import timezone
 from dagyard_core.retries import backoff
+
+_DEFAULT_TIMEOUT = conf.obeyed("sensors", "default_timeout")
 
 
 class PokeReturnValue:
@@ -41,7 +44,7 @@ class BaseSensorOperator(BaseOperator, SkipMixin):
         self,
         *,
         poke_interval: timedelta | float = 60,
-        timeout: timedelta | float = 7 * 24 * 60 * 60,
+        timeout: timedelta | float = _DEFAULT_TIMEOUT,
         soft_fail: bool = False,
         mode: str = "poke",
         exponential_backoff: bool = False,

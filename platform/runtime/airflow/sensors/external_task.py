@@ -5,7 +5,8 @@ from datetime import datetime, timedelta
 from typing import Any
 
 from airflow import settings
-from airflow.exceptions import AirflowException, AirflowSkipException
+from airflow.configuration import conf
+from airflow.exceptions import AirflowException, AirflowSkipException, ExternalDagFailedError
 from airflow.models.dagmodel import DagModel
 from airflow.models.dagrun import DagRun
 from airflow.models.query import Query
@@ -37,7 +38,7 @@ class ExternalTaskSensor(BaseSensorOperator):
         execution_date_fn: Callable[..., Any] | None = None,
         check_existence: bool = False,
         poll_interval: float | None = None,
-        deferrable: bool = False,
+        deferrable: bool = conf.obeyed("operators", "default_deferrable"),
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
@@ -82,7 +83,9 @@ class ExternalTaskSensor(BaseSensorOperator):
             each for each in query.among(dag_id=self.external_dag_id, logical_date=dates) if each.state != "removed"
         ]
         if any(each.state in self.failed_states for each in found):
-            raise (AirflowSkipException if self.soft_fail else AirflowException)(f"{self.external_dag_id} has failed.")
+            raise (AirflowSkipException if self.soft_fail else ExternalDagFailedError)(
+                f"{self.external_dag_id} has failed."
+            )
         if any(each.state in self.skipped_states for each in found):
             raise AirflowSkipException(f"{self.external_dag_id} was skipped.")
         present = {(each.logical_date, each.task_id if of_tasks else None) for each in found}

@@ -4,6 +4,7 @@ import glob
 import os
 from typing import Any
 
+from airflow.configuration import conf
 from airflow.hooks.filesystem import FSHook
 from airflow.sensors.base import BaseSensorOperator
 
@@ -24,7 +25,7 @@ class FileSensor(BaseSensorOperator):
         filepath: Any,
         fs_conn_id: str = "fs_default",
         recursive: bool = False,
-        deferrable: bool = False,
+        deferrable: bool = conf.obeyed("operators", "default_deferrable"),
         start_from_trigger: bool = False,
         trigger_kwargs: dict[str, Any] | None = None,
         **kwargs: Any,

@@ -5,6 +5,7 @@ from __future__ import annotations
 from datetime import datetime, time, timedelta
 from typing import Any
 
+from airflow.configuration import conf
 from airflow.operators.calendar import moment_of
 from airflow.sensors.base import BaseSensorOperator
 from airflow.triggers.temporal import DateTimeTrigger
@@ -18,7 +19,7 @@ class _MomentSensor(BaseSensorOperator):
     def __init__(
         self,
         *,
-        deferrable: bool = False,
+        deferrable: bool = conf.obeyed("operators", "default_deferrable"),
         start_from_trigger: bool = False,
         end_from_trigger: bool = False,
         trigger_kwargs: dict[str, Any] | None = None,

@@ -29,7 +29,7 @@ _PICKLE, _FRAME, _ARRAY = "pickle", "pandas.DataFrame", "numpy.ndarray"
 
 
 def encode(value: Any) -> str:
-    if _pickles() and not _is_json(value):
+    if conf.obeyed("core", "enable_xcom_pickling") and not _is_json(value):
         text = json.dumps({_CLASS: _PICKLE, _DATA: _in_base64(pickle.dumps(value))})
     else:
         text = json.dumps(_tagged(value, top=True))
@@ -42,10 +42,6 @@ def encode(value: Any) -> str:
 
 def decode(text: str) -> Any:
     return json.loads(text, object_hook=_untagged)
-
-
-def _pickles() -> bool:
-    return conf.getboolean("core", "enable_xcom_pickling")
 
 
 def _is_json(value: Any) -> bool:

@@ -14,6 +14,7 @@ from pendulum import DateTime
 
 from airflow import settings
 from airflow.assets import BaseAsset, as_condition
+from airflow.configuration import conf
 from airflow.exceptions import AirflowTimetableInvalid
 from airflow.timetables.base import DagRunInfo, DataInterval, TimeRestriction, Timetable
 from airflow.utils.timezone import coerce_datetime, convert_to_utc, utcnow, zone_name
@@ -203,11 +204,11 @@ def timetable_for(schedule: Any, timezone: Any) -> Timetable:
     elif schedule in ("@once", "@continuous"):
         made = OnceTimetable() if schedule == "@once" else ContinuousTimetable()
     elif isinstance(schedule, str):
-        made = (CronDataIntervalTimetable if settings.DIALECT == 2 else CronTriggerTimetable)(
-            schedule, timezone=timezone
-        )
+        has_intervals = conf.obeyed("scheduler", "create_cron_data_intervals")
+        made = (CronDataIntervalTimetable if has_intervals else CronTriggerTimetable)(schedule, timezone=timezone)
     elif isinstance(schedule, Delta):
-        made = (DeltaDataIntervalTimetable if settings.DIALECT == 2 else DeltaTriggerTimetable)(schedule)
+        has_intervals = conf.obeyed("scheduler", "create_delta_data_intervals")
+        made = (DeltaDataIntervalTimetable if has_intervals else DeltaTriggerTimetable)(schedule)
     else:
         raise ValueError(f"The schedule {schedule!r} is not a cron expression, a timedelta, a timetable or None.")
     return made

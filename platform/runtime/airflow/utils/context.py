@@ -113,10 +113,19 @@ def set_current_context(context: Context) -> None:
     _current = context
 
 
+def context_merge(context: MutableMapping[str, Any], *others: Any, **more: Any) -> None:
+    context.update(*others, **more)
+
+
+class AirflowContextDeprecationWarning(DeprecationWarning):
+    pass
+
+
 def params_of(ti: TaskInstance) -> ParamsDict:
     params = ParamsDict(ti.task.dag.params)
     params.update(ti.task.params)
-    params.update(ti.dag_run.conf)
+    if ti.dag_run.conf and conf.obeyed("core", "dag_run_conf_overrides_params"):
+        params.update(ti.dag_run.conf)
     return params
 
 

@@ -12,7 +12,9 @@ __all__ = ["cron_presets", "date_range", "datetime", "days_ago", "parse_executio
 
 
 def days_ago(n: int, hour: int = 0, minute: int = 0, second: int = 0, microsecond: int = 0) -> datetime:
-    return timezone.utcnow().replace(hour=hour, minute=minute, second=second, microsecond=microsecond) - timedelta(n)
+    return datetime.now(timezone.TIMEZONE).replace(
+        hour=hour, minute=minute, second=second, microsecond=microsecond
+    ) - timedelta(n)
 
 
 def date_range(

@@ -43,3 +43,32 @@ def context_to_airflow_vars(context: Mapping[str, Any], in_env_var_format: bool 
     if in_env_var_format:
         return variables
     return {name.lower().replace("_", ".", 2): value for name, value in variables.items()}
+
+
+class KeywordParameters:
+    def __init__(self, kwargs: Mapping[str, Any]) -> None:
+        self._kwargs = kwargs
+
+    @classmethod
+    def determine(cls, func: Callable[..., Any], args: Collection[Any], kwargs: Mapping[str, Any]) -> KeywordParameters:
+        return cls(determine_kwargs(func, args, kwargs))
+
+    def unpacking(self) -> Mapping[str, Any]:
+        return self._kwargs
+
+    serializing = unpacking
+
+
+AIRFLOW_VAR_NAME_FORMAT_MAPPING = {
+    f"AIRFLOW_CONTEXT_{name}": {"default": f"airflow.ctx.{name.lower()}", "env_var_format": f"AIRFLOW_CTX_{name}"}
+    for name in (
+        "DAG_ID",
+        "TASK_ID",
+        "EXECUTION_DATE",
+        "LOGICAL_DATE",
+        "TRY_NUMBER",
+        "DAG_RUN_ID",
+        "DAG_OWNER",
+        "DAG_EMAIL",
+    )
+}

@@ -1,4 +1,4 @@
-"""Dates with time zones. A date without one is in UTC."""
+"""Dates with time zones. A date without one is in the project's default zone."""
 
 from __future__ import annotations
 
@@ -6,6 +6,8 @@ import datetime as dt
 from typing import Any, overload
 
 import pendulum
+
+from airflow.settings import TIMEZONE
 
 utc = pendulum.UTC
 
@@ -25,23 +27,23 @@ def is_naive(value: dt.datetime) -> bool:
 def make_aware(value: dt.datetime, timezone: Any = None) -> dt.datetime:
     if is_localized(value):
         raise ValueError(f"make_aware needs a date with no time zone, not {value}.")
-    return value.replace(tzinfo=timezone or utc, fold=1)
+    return value.replace(tzinfo=timezone or TIMEZONE, fold=1)
 
 
 def make_naive(value: dt.datetime, timezone: Any = None) -> dt.datetime:
     if is_naive(value):
         raise ValueError(f"make_naive needs a date with a time zone, not {value}.")
-    local = value.astimezone(timezone or utc)
+    local = value.astimezone(timezone or TIMEZONE)
     return dt.datetime.combine(local.date(), local.time())
 
 
 def datetime(*args: Any, **kwargs: Any) -> dt.datetime:
-    kwargs.setdefault("tzinfo", utc)
+    kwargs.setdefault("tzinfo", TIMEZONE)
     return dt.datetime(*args, **kwargs)
 
 
 def parse(string: str, timezone: Any = None, *, strict: bool = False) -> pendulum.DateTime:
-    parsed = pendulum.parse(string, tz=timezone or utc, strict=strict)
+    parsed = pendulum.parse(string, tz=timezone or TIMEZONE, strict=strict)
     if not isinstance(parsed, pendulum.DateTime):
         raise ValueError(f"{string!r} is not a date and time.")
     return parsed
@@ -62,7 +64,7 @@ def coerce_datetime(value: dt.datetime | str | None, tz: Any = None) -> pendulum
         return parse(value, tz)
     if not isinstance(value, dt.datetime):
         raise TypeError(f"{value!r} is a {type(value).__name__}, where a datetime is needed.")
-    return pendulum.instance(value, tz=tz or utc)
+    return pendulum.instance(value, tz=tz or TIMEZONE)
 
 
 @overload
@@ -92,4 +94,6 @@ def from_timestamp(timestamp: float, tz: Any = utc) -> pendulum.DateTime:
 def zone_name(zone: str | int | dt.tzinfo) -> str | int:
     """Its name, or if it has none its seconds east of UTC."""
     made: Any = pendulum.timezone(zone) if isinstance(zone, str | int) else zone
-    return getattr(made, "key", None) or getattr(made, "zone", None) or int(made.utcoffset(None).total_seconds())
+    name = getattr(made, "name", "")  # pendulum 2's, which a fixed offset has too.
+    named = getattr(made, "key", None) or getattr(made, "zone", None) or (name[:1].isalpha() and name)
+    return named or int(made.utcoffset(None).total_seconds())

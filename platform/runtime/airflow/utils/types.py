@@ -1,6 +1,6 @@
 from dagyard_core.states import RunType as DagRunType
 
-__all__ = ["NOTSET", "ArgNotSet", "DagRunType"]
+__all__ = ["NOTSET", "SET_DURING_EXECUTION", "ArgNotSet", "DagRunType", "is_arg_set"]
 
 
 class ArgNotSet:
@@ -8,3 +8,8 @@ class ArgNotSet:
 
 
 NOTSET = ArgNotSet()
+SET_DURING_EXECUTION = ArgNotSet()
+
+
+def is_arg_set(value: object) -> bool:
+    return not isinstance(value, ArgNotSet)

@@ -3,13 +3,9 @@
 from __future__ import annotations
 
 from airflow.models.baseoperator import BaseOperator
-from airflow.utils.types import NOTSET, ArgNotSet
+from airflow.utils.types import NOTSET, ArgNotSet, is_arg_set
 
 __all__ = ["NOTSET", "ArgNotSet", "BaseOperator", "is_arg_set"]
 
 AIRFLOW_V_3_0_PLUS = AIRFLOW_V_3_1_PLUS = AIRFLOW_V_3_1_3_PLUS = True
 AIRFLOW_V_3_2_PLUS = AIRFLOW_V_3_3_PLUS = AIRFLOW_V_3_4_PLUS = True
-
-
-def is_arg_set(value: object) -> bool:
-    return not isinstance(value, ArgNotSet)

@@ -1,0 +1,1 @@
+"""A project's Python, packages, programs and environment variables."""

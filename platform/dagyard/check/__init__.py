@@ -1,0 +1,1 @@
+"""`dagyard check`: what a deployment of a folder would find, with no server."""

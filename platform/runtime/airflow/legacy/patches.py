@@ -1,0 +1,68 @@
+"""Changes to providers' modules as they load, where today's release would act otherwise than DAGs expect."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import os
+from collections.abc import Callable
+from typing import Any
+
+from airflow.exceptions import AirflowFailException
+from airflow.models.baseoperator import BaseOperatorLink
+
+
+def _keep_pandas_methods(module: Any) -> None:
+    hook = module.DbApiHook
+    for old, new in (("get_pandas_df", "get_df"), ("get_pandas_df_by_chunks", "get_df_by_chunks")):
+        if not hasattr(hook, old):
+            setattr(hook, old, lambda self, *args, _new=new, **kwargs: getattr(self, _new)(*args, **kwargs))
+
+
+def _honour_schema(module: Any) -> None:
+    """`schema` named the database. Passed over, it would silently connect to another."""
+    hook, initialize = module.PostgresHook, module.PostgresHook.__init__
+    if "schema" in vars(hook) or "database" not in initialize.__code__.co_names:
+        return
+
+    @functools.wraps(initialize)
+    def with_schema(self: Any, *args: Any, schema: str | None = None, **kwargs: Any) -> None:
+        initialize(self, *args, **({"database": schema} if schema else {}) | kwargs)
+
+    hook.__init__ = with_schema
+
+
+def _use_the_projects_engine(module: Any) -> None:
+    """A Docker socket would be the host's, which is never offered. The project's DOCKER_HOST takes its place."""
+    initialize = module.DockerHook.__init__
+    signature = inspect.signature(initialize)
+
+    @functools.wraps(initialize)
+    def remote(*args: Any, **kwargs: Any) -> None:
+        bound = signature.bind(*args, **kwargs)
+        urls = bound.arguments.get("base_url") or ["unix:"]
+        if all(url.startswith("unix:") for url in ([urls] if isinstance(urls, str) else urls)):
+            if not (engine := os.environ.get("DOCKER_HOST", "")):
+                raise AirflowFailException(
+                    "There is no Docker socket here. Name an engine in docker_url, such as tcp://engine.example:2376, "
+                    "or set DOCKER_HOST in the project's environment."
+                )
+            bound.arguments["base_url"] = engine
+        initialize(*bound.args, **bound.kwargs)
+
+    module.DockerHook.__init__ = remote
+
+
+def _links_to_nowhere(module: Any) -> None:
+    """In older releases this module adds a page to Airflow's web server. Operators take from it only their links."""
+    for name in ("WorkflowJobRunLink", "WorkflowJobRepairAllFailedLink", "WorkflowJobRepairSingleTaskLink"):
+        setattr(module, name, type(name, (BaseOperatorLink,), {"name": name, "get_link": lambda *_, **__: None}))
+
+
+# For a module that cannot be imported here.
+FALLBACKS: dict[str, Callable[[Any], None]] = {"providers.databricks.plugins.databricks_workflow": _links_to_nowhere}
+PATCHES: dict[str, Callable[[Any], None]] = {
+    "providers.common.sql.hooks.sql": _keep_pandas_methods,
+    "providers.docker.hooks.docker": _use_the_projects_engine,
+    "providers.postgres.hooks.postgres": _honour_schema,
+}

@@ -1,0 +1,2 @@
+def get_attr_renderer() -> dict[str, object]:
+    return {}
