@@ -114,6 +114,35 @@ def waiting(server: Server) -> Figures:
 
 
 @benchmark
+def packages(server: Server) -> Figures:
+    """A chain of 40 tasks with and without large libraries, and deploying the project that has them."""
+    chain = """
+        %s
+        with DAG("chain", schedule=None):
+            def step(n):
+                %s
+                return n + 1
+            value = 0
+            for _ in range(40):
+                value = task(step)(value)
+    """
+    imports = ["import pandas", "from airflow.providers.postgres.hooks.postgres import PostgresHook"]
+    at_top, in_task = ("\n" + " " * indent for indent in (8, 16))
+    for name, source in {
+        "no library": chain % ("", ""),
+        "pandas and PostgresHook at the top": chain % (at_top.join(imports), ""),
+        "pandas and PostgresHook in each task": chain % ("", in_task.join(imports)),
+    }.items():
+        project = server.project()
+        yield f"{name}, first deployment", milliseconds(project.deploy, source)
+        yield f"{name}, next deployment", milliseconds(project.deploy, source + "# edited")
+        for _ in range(2):
+            project.run("chain").succeeded()
+        time.sleep(2)
+        yield f"{name}, a task once warm", milliseconds(project.run, "chain", repeat=5) / 40
+
+
+@benchmark
 def commands(server: Server) -> Figures:
     yield "dagyard --help", milliseconds(server.run, "--help", repeat=3)
     yield "dagyard admin sign-in-link", milliseconds(server.sign_in_link, "owner@localhost", repeat=3)

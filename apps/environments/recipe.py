@@ -127,7 +127,7 @@ def survey(
     if backend := re.match(r"airflow\.(providers\..*)", settings.get(("secrets", "backend"), "")):
         needs.packages |= dict.fromkeys(filter(None, [provider_of(backend[1])]), "it is the secrets backend")
 
-    notes = _drop_pins_below_floors(given)
+    notes = _raise_pins_to_floors(given)
     named = given.named()
     ours = [name for name in named if name in tables.AIRFLOW_ITSELF or name.startswith(_BACKPORT)]
     added = _with_companions(needs.packages | _extras(given, ours), [*named])
@@ -156,7 +156,7 @@ def survey(
     return Survey(recipe, given.files, added, notes, needs.virtualenv_pythons, config_file, ignored)
 
 
-def _drop_pins_below_floors(given: Requirements) -> list[str]:
+def _raise_pins_to_floors(given: Requirements) -> list[str]:
     notes = []
     for lines in (given.wanted, given.constraints):
         for line in [line for line in lines if "==" in line]:
@@ -164,8 +164,10 @@ def _drop_pins_below_floors(given: Requirements) -> list[str]:
             if pin and (floor := tables.FLOORS.get(canonicalize_name(pin.name))):
                 versions = (each.version.removesuffix(".*") for each in pin.specifier if each.operator == "==")
                 if any(Version(version) < Version(floor) for version in versions):
-                    lines.remove(line)
-                    notes.append(f"Leaving out {line}: Dagyard's airflow package needs {floor} or later.")
+                    lines[lines.index(line)] = pin.name + (
+                        f"~={floor}" if tables.PROVIDER in pin.name else f">={floor}"
+                    )
+                    notes.append(f"Raising {line}: Dagyard's airflow package needs {floor} or later.")
     return notes
 
 

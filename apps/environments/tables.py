@@ -93,7 +93,7 @@ OLD_ARGUMENTS = (
     (r"SlackWebhook\w+", r"(http_conn_id|webhook_token)\s*=", PROVIDER + "slack<8"),
     (r"Slack(API\w+|Hook)", r"token\s*=", PROVIDER + "slack<8"),
     (
-        r"DockerOperator|task\.docker",
+        r"Docker\w*Operator|task\.docker",
         r"auto_remove\s*=\s*(True|False)|(use_dill|skip_exit_code)\s*=",
         PROVIDER + "docker<4",
     ),
@@ -148,3 +148,5 @@ OF_AIRFLOW_2 = ("sqlalchemy<2", "pandas<2.2", "setuptools<80")
 IMPLIED = (("pandas<2.2.2", "numpy<2"), ("numpy<2", "pyarrow<21"), ("sqlalchemy<2", "snowflake-sqlalchemy<1.8"))
 # The oldest that Dagyard's own `airflow` package runs on. Older pins come from freezing an Airflow of their time.
 FLOORS = {"croniter": "1", "jinja2": "3", "jsonschema": "3", "markupsafe": "2", "pathspec": "0.10", "pendulum": "2.1"}
+# Earlier releases take their pod generator from Airflow's core.
+FLOORS[PROVIDER + "cncf-kubernetes"] = "7.4"

@@ -145,3 +145,17 @@ def test_a_sub_dag_is_retried_from_its_failure_and_cleared_whole(project):
     (child,) = [Run(project, "dag.inner", row["dag_run_id"]) for row in project.runs("dag.inner")]
     assert (run.xcom("read"), child.tries()) == ("2024-05-06", {"first": 1, "second": 2})
     assert (run.clear("inner").wait().state, child.tries()) == ("success", {"first": 2, "second": 3})
+
+
+def test_a_function_fills_in_or_calls_off_a_trigger_as_in_1_10(project):
+    project.deploy("""
+        from airflow.operators.dagrun_operator import TriggerDagRunOperator
+        def decide(context, order):
+            order.payload = {"from": context["task"].task_id}
+            return context["task"].task_id == "yes" and order
+        target = DAG("target", schedule_interval=None)
+        with DAG("dag", schedule_interval=None):
+            [TriggerDagRunOperator(task_id=name, trigger_dag_id="target", python_callable=decide) for name in ("yes", "no")]
+    """)
+    project.run("dag").succeeded()
+    assert [run["conf"] for run in project.runs("target")] == [{"from": "yes"}]

@@ -12,6 +12,9 @@ DAG = """
         @task
         def work():
             print("<script>alert(2)</script>")
+            from airflow.providers.standard.operators.hitl import request_input
+            script = "<script>alert(5)</script>"
+            request_input(subject=script, body=script, options=[script], defaults=script, params={script: script}, timeout=0.01)
             raise ValueError("<script>alert(3)</script>")
         work()
         task(lambda: 1, task_id="gives")()
@@ -21,7 +24,7 @@ DAG = """
 @pytest.fixture(scope="module")
 def run(server):
     project = server.project().deploy(DAG)
-    project.set("key")
+    project.setenv(SCRIPT="<script>alert(6)</script>").set("key")
     project.call("POST", "/connections", {"connection_id": "key", "conn_type": "http"})
     return project.run("dag", dag_run_id="run", conf={"note": "<script>alert(4)</script>"})
 
@@ -57,7 +60,7 @@ def test_another_organization_gets_404_and_a_stranger_must_sign_in_on_every_rout
     assert len(urls) > 40
     for url in urls:
         if "/api/" in url:
-            for method in ("GET", "POST", "PATCH", "DELETE"):
+            for method in ("GET", "POST", "PUT", "PATCH", "DELETE"):
                 assert rival_program.request(method, url, json={}).status_code in (404, 405), (method, url)
                 assert http().request(method, url, json={}).status_code == 401, (method, url)
         else:
@@ -71,7 +74,7 @@ def test_users_text_stays_text_on_every_page(urls, visitor):
     assert {page.status_code for page in pages} == {200, 405}
     html = "".join(page.text for page in pages if page.headers["Content-Type"].startswith("text/html"))
     assert "<script>alert" not in html
-    assert all(f"&lt;script&gt;alert({number})" in html for number in (1, 2, 3, 4))
+    assert all(f"&lt;script&gt;alert({number})" in html for number in range(1, 7))
 
 
 def test_two_projects_with_the_same_names_see_only_their_own(server, run):
@@ -90,11 +93,11 @@ def test_a_query_with_no_scope_raises_on_every_tenant_table(server):
             try:
                 with scope(project=None):
                     model._default_manager.count()
-                print(model._meta.app_label)
+                print(model._meta.label if model._meta.app_label == "runs" else model._meta.app_label)
             except ScopeError:
                 pass
     """)
-    assert set(unguarded.split()) == {"auth", "contenttypes", "sessions", "accounts", "projects"}
+    assert set(unguarded.split()) == {"auth", "contenttypes", "sessions", "accounts", "projects", "runs.Litter"}
 
 
 def test_a_sign_in_link_works_once_and_a_password_works_after(server):

@@ -1,4 +1,5 @@
 import json
+import re
 
 import pytest
 
@@ -51,7 +52,7 @@ def test_a_dbt_project_runs_from_bash_and_through_cosmos(project, postgres):
     }
     project.deploy(
         {
-            "requirements.txt": "dbt-postgres\nastronomer-cosmos\n",
+            "requirements.txt": "dbt-core==1.10.*\ndbt-postgres\nastronomer-cosmos\n",
             "dbt/dbt_project.yml": "name: shop\nprofile: shop\n",
             "dbt/profiles.yml": json.dumps({"shop": {"target": "prod", "outputs": {"prod": profile}}}),
             "dbt/seeds/orders.csv": "id,cents\n1,250\n2,100\n",
@@ -70,3 +71,41 @@ def test_a_dbt_project_runs_from_bash_and_through_cosmos(project, postgres):
     )
     assert json.loads(project.run("bash").succeeded().xcom("show"))["show"] == [{"cents": 350}]
     assert set(project.run("cosmos").succeeded().states()) == {"orders_seed", "total_run"}
+
+
+PROVIDERS = """postgres amazon google http slack common-sql cncf-kubernetes ssh microsoft-azure docker microsoft-mssql sftp
+apache-hive databricks snowflake elasticsearch ftp"""
+
+
+@pytest.mark.parametrize("dialect", [2, 3])
+def test_no_module_of_a_common_provider_lacks_anything_of_airflows(server, dialect, monkeypatch):
+    """Some lack an optional library or another provider, as they do under Airflow."""
+    monkeypatch.setattr("support.until.__defaults__", ("a condition", 900))
+    source = code("""
+        import importlib, site
+        with DAG("dag", schedule=None):
+            @task
+            def sweep():
+                top, errors, count = Path(site.getsitepackages()[0]), {}, 0
+                for path in top.glob("airflow/providers/**/[!_]*.py"):
+                    if {"hooks", "operators", "sensors"} & {*path.parts} and "openlineage" not in path.parts:
+                        count += 1
+                        try:
+                            importlib.import_module(".".join(path.relative_to(top).with_suffix("").parts))
+                        except Exception as error:
+                            errors[str(path.relative_to(top))] = f"{type(error).__name__}: {error}"
+                print(count, errors)
+                return [count, errors]
+            sweep()
+    """)
+    requirements = "\n".join(f"apache-airflow-providers-{name}" for name in PROVIDERS.split())
+    count, errors = (
+        server.project(dialect)
+        .deploy({"dags/dag.py": source, "requirements.txt": requirements})
+        .run("dag")
+        .succeeded()
+        .xcom("sweep")
+    )
+    optional = r"OptionalProviderFeature|No module named '(?!airflow)|No module named 'airflow.providers.(?!standard)|requires pyarrow"
+    assert count > 350
+    assert {name: error for name, error in errors.items() if not re.search(optional, error)} == {}

@@ -2,6 +2,7 @@ from __future__ import annotations
 
 import time
 from collections.abc import Collection
+from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any
 
@@ -14,6 +15,12 @@ from airflow.models.dagrun import DagRun
 from airflow.triggers.temporal import TimeDeltaTrigger
 from airflow.utils import timezone
 from airflow.utils.types import NOTSET
+
+
+@dataclass
+class DagRunOrder:
+    run_id: str | None = None
+    payload: Any = None
 
 
 class TriggerDagRunOperator(BaseOperator):
@@ -37,6 +44,7 @@ class TriggerDagRunOperator(BaseOperator):
         skip_when_already_exists: bool = False,
         fail_when_dag_is_paused: bool = False,
         note: str | None = None,
+        python_callable: Any = None,
         deferrable: bool = configuration.conf.obeyed("operators", "default_deferrable"),
         **kwargs: Any,
     ) -> None:
@@ -47,11 +55,15 @@ class TriggerDagRunOperator(BaseOperator):
         self.wait_for_completion, self.poke_interval, self.deferrable = wait_for_completion, poke_interval, deferrable
         self.allowed_states = allowed_states or ["success"]
         self.failed_states = ["failed"] if failed_states is None else failed_states
-        self.fail_when_dag_is_paused = fail_when_dag_is_paused
+        self.fail_when_dag_is_paused, self.python_callable = fail_when_dag_is_paused, python_callable
 
     def execute(self, context: Any) -> None:
         if self.fail_when_dag_is_paused and getattr(DagModel.get_dagmodel(self.trigger_dag_id), "is_paused", False):
             raise AirflowException(f"The DAG {self.trigger_dag_id} is paused.")
+        if self.python_callable:  # In Airflow 1.10 a function fills in the order, or returns nothing to call it off.
+            if not (order := self.python_callable(context, DagRunOrder())):
+                return
+            self.trigger_run_id, self.conf = order.run_id, order.payload
         date = timezone.utcnow() if self.logical_date is NOTSET else self.logical_date
         options: dict[str, Any] = {
             "by_operator": True,
