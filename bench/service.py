@@ -135,7 +135,7 @@ def packages(server: Server) -> Figures:
     }.items():
         project = server.project()
         yield f"{name}, first deployment", milliseconds(project.deploy, source)
-        yield f"{name}, next deployment", milliseconds(project.deploy, source + "# edited")
+        yield f"{name}, next deployment", milliseconds(project.deploy, f"{source}    # edited")
         for _ in range(2):
             project.run("chain").succeeded()
         time.sleep(2)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import hashlib
 import re
 import ssl
+from collections.abc import Container, Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
@@ -133,7 +134,7 @@ def survey(
     added = _with_companions(needs.packages | _extras(given, ours), [*named])
     added = {name: why for name, why in sorted(added.items()) if name not in named and not _has_stand_in(name, given)}
     era = tables.OF_AIRFLOW_2 if dialect == 2 or "astro-sdk-python" in {*named, *added} else ()
-    tiers = [era, tuple(sorted(needs.ceilings))]
+    tiers = [era, _last_releases_below(needs.ceilings, named)]
     left_out = {str(named[name]) for name in ours}
     wanted = [line for line in given.wanted if str(requirements.parse(line)) not in left_out]
     recipe = Recipe(
@@ -169,6 +170,12 @@ def _raise_pins_to_floors(given: Requirements) -> list[str]:
                     )
                     notes.append(f"Raising {line}: Dagyard's airflow package needs {floor} or later.")
     return notes
+
+
+def _last_releases_below(ceilings: Iterable[str], named: Container[str]) -> tuple[str, ...]:
+    """Left open downwards, a conflict would be settled with a release that is too old to import."""
+    lowest = dict(sorted(((name, int(major)) for name, major in (each.split("<") for each in ceilings)), reverse=True))
+    return tuple(f"{name}<{major}" if name in named else f"{name}=={major - 1}.*" for name, major in lowest.items())
 
 
 def _has_stand_in(name: str, given: Requirements) -> bool:

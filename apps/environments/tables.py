@@ -37,8 +37,8 @@ AIRFLOW_ITSELF = (
 # Libraries in Airflow's own image, or that nearly every data team adds to it, by the module that they give.
 LIBRARIES = {
     **{name: name.replace("_", "-") for name in """
-        aiohttp asyncpg babel boto3 botocore cachetools click cryptography docker elasticsearch flask gcsfs hvac httpx
-        httpx2 kubernetes lxml markdown marshmallow more_itertools numpy openpyxl pandas pandas_gbq
+        aiohttp asyncpg babel boto3 botocore cachetools click cryptography docker elasticsearch flask future gcsfs hvac
+        httpx httpx2 kubernetes lxml markdown marshmallow more_itertools numpy openpyxl pandas pandas_gbq
         paramiko pyarrow pydantic pygments pymysql pyodbc redis requests_oauthlib requests_toolbelt rich s3fs scipy
         sendgrid setuptools slack_sdk sqlalchemy sqlparse sshtunnel termcolor tqdm werkzeug wtforms yarl
     """.split()},  # noqa: SIM905
@@ -63,6 +63,7 @@ LIBRARIES = {
     "grpc": "grpcio",
     "jwt": "pyjwt",
     "mysql.connector": "mysql-connector-python",
+    "past": "future",
     "pkg_resources": "setuptools",
     "psycopg2": "psycopg2-binary",
     "sklearn": "scikit-learn",

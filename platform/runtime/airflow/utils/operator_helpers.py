@@ -59,8 +59,12 @@ class KeywordParameters:
     serializing = unpacking
 
 
+DEFAULT_FORMAT_PREFIX, ENV_VAR_FORMAT_PREFIX = "airflow.ctx.", "AIRFLOW_CTX_"
 AIRFLOW_VAR_NAME_FORMAT_MAPPING = {
-    f"AIRFLOW_CONTEXT_{name}": {"default": f"airflow.ctx.{name.lower()}", "env_var_format": f"AIRFLOW_CTX_{name}"}
+    f"AIRFLOW_CONTEXT_{name}": {
+        "default": DEFAULT_FORMAT_PREFIX + name.lower(),
+        "env_var_format": ENV_VAR_FORMAT_PREFIX + name,
+    }
     for name in (
         "DAG_ID",
         "TASK_ID",
