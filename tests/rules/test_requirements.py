@@ -119,7 +119,7 @@ def test_airflow_alone_needs_no_build_and_its_extras_are_providers(tmp_path):
 def test_a_name_that_is_gone_gets_its_last_release_unless_it_is_adapted(tmp_path):
     source = "from airflow.contrib.operators.bigquery_operator import BigQueryOperator\nfrom airflow.operators import PostgresOperator"
     found = surveyed(tmp_path, {"dags/dag.py": source})
-    assert found.recipe.preferences == ((tables.PROVIDER + "google<11",), ())
+    assert found.recipe.preferences == ((tables.PROVIDER + "google==10.*",), ())
     assert tables.PROVIDER + "postgres" in found.added
 
 
