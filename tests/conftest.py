@@ -48,13 +48,16 @@ def web_api():
 @pytest.fixture(scope="session")
 def ports():
     """For the outside systems that tests start. `server` lets tenants reach them."""
-    return {name: free_port() for name in ("postgres", "mysql", "s3", "web", "docker", "index")}
+    return {
+        name: free_port()
+        for name in ("postgres", "mysql", "s3", "web", "docker", "index", "git_http", "git_https", "git_ssh", "airflow")
+    }
 
 
 @pytest.fixture(scope="session")
 def server(tmp_path_factory, web_api, ports):
     allowed = ",".join(f"127.0.0.1:{port}" for port in (web_api, *ports.values()))
-    with Server(tmp_path_factory.mktemp("server"), EGRESS_ALLOW=allowed) as running:
+    with Server(tmp_path_factory.mktemp("server"), EGRESS_ALLOW=allowed, GIT_POLL_SECONDS=3600) as running:
         yield running
     assert "Traceback" not in running.output, running.output
 

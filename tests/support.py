@@ -62,6 +62,11 @@ def code(text):
     return PREAMBLE + textwrap.dedent(text)
 
 
+def says(text, dag_id="talk"):
+    """A DAG file whose one task returns the text."""
+    return code(f'with DAG("{dag_id}", schedule=None):\n    task(lambda: {text!r}, task_id="say")()\n')
+
+
 def zipped(files):
     buffer = io.BytesIO()
     with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED) as archive:
@@ -195,9 +200,15 @@ class Project:
 
     def deploy(self, files, *, clean=True):
         deployment = self.built(self.upload(zipped({"dags/dag.py": code(files)} if isinstance(files, str) else files)))
-        assert deployment["status"] == "active", deployment
+        assert deployment["status"] == "active", deployment["errors"]
         assert not (clean and deployment["errors"]), deployment["errors"]
         return self if clean else deployment
+
+    def own(self, method, path, status=200, **body):
+        """A call of Dagyard's own API."""
+        response = self.http.request(method, self.own_api + path, json=body if method != "GET" else None)
+        assert response.status_code == status, response.text
+        return response.json() if response.content else None
 
     def request(self, method, path, body=None, *, api=2, **query):
         return self.http.request(method, f"{self.api}/v{api}{path}", json=body, params=query)
@@ -246,6 +257,9 @@ class Project:
 
     def run(self, dag_id, **body):
         return self.trigger(dag_id, **body).wait()
+
+    def said(self, dag_id="talk"):
+        return self.run(dag_id).xcom("say")
 
     def runs(self, dag_id, **query):
         return self.get(f"/dags/{dag_id}/dagRuns", limit=100, **query)["dag_runs"]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection, Iterator
 from datetime import datetime, timedelta
 
 import msgspec
@@ -10,9 +11,11 @@ from django.db.models import Min
 from django.utils import timezone
 
 from apps.assets.services import subscribe
+from apps.dags.differences import differences
 from apps.dags.models import Dag, DagVersion
 from apps.dags.reports import FileReport, settle_claims
-from apps.deployments.models import DagFile, Deployment
+from apps.dags.reuse import ingredients
+from apps.deployments.models import Build, DagFile, Deployment
 from apps.deployments.services import active_deployment
 from apps.jobs.models import Job
 from apps.jobs.services import job_request, wake
@@ -33,27 +36,59 @@ def version_new(dag: Dag, deployment: Deployment, file: str, spec: DagSpec) -> D
 
 
 @transaction.atomic
-def deployment_activate(*, deployment: Deployment, reports: dict[str, FileReport]) -> None:
+def deployment_activate(*, deployment: Deployment, reports: dict[str, FileReport], changes: Collection[str]) -> None:
     """Make a built deployment the active one, unless a later one already is."""
     deployment.project.lock()
-    deployment.refresh_from_db(fields=["status"])
+    deployment.refresh_from_db(fields=["status", "turn"])
     if deployment.status != Deployment.Status.BUILDING:
         return
     previous = active_deployment()
-    if previous and previous.number > deployment.number:
-        Deployment.objects.filter(pk=deployment.pk).update(status=Deployment.Status.SUPERSEDED)
+    if deployment.is_strict and not deployment.built_with and _refuse(deployment, previous, reports, changes):
+        return
+    deployment.built_with = ingredients(deployment)
+    if previous and previous.turn > deployment.turn:
+        deployment.status = Deployment.Status.SUPERSEDED
+        deployment.save(update_fields=["status", "built_with"])
         return
     Deployment.objects.filter(status=Deployment.Status.ACTIVE).update(status=Deployment.Status.SUPERSEDED)
     deployment.status = Deployment.Status.ACTIVE
-    if not any(report.parsed.dags or report.parsed.problem for report in reports.values()):
-        where = "the project" if deployment.dags_folder == "." else f"{deployment.dags_folder}/"
-        deployment.warnings.append(
-            f"No DAG was found in {where}. A DAG's file ends in .py and holds the words “airflow” and “dag”."
-        )
-    deployment.save(update_fields=["status", "warnings"])
-    _record(deployment, reports, whole=True)
+    deployment.warnings = list(
+        dict.fromkeys([*deployment.warnings, *_warnings(deployment, previous, reports, changes)])
+    )
+    deployment.save(update_fields=["status", "warnings", "built_with"])
+    deployment.files.exclude(path__in=reports).delete()
+    Build.objects.filter(deployment=deployment).update(dag_changes=_record(deployment, reports, whole=True))
     if previous:  # Its tasks may have written more during the build.
         job_request(project_id=deployment.project_id, kind=Job.Kind.CARRY, subject=previous.pk)
+
+
+def _problems(reports: dict[str, FileReport]) -> dict[str, Problem]:
+    return {path: report.parsed.problem for path, report in reports.items() if report.parsed.problem}
+
+
+def _refuse(
+    deployment: Deployment, previous: Deployment | None, reports: dict[str, FileReport], changes: Collection[str]
+) -> bool:
+    """Fail it if a file that it changes has an error, or one that had none."""
+    problems = _problems(reports)
+    settle_claims(reports, dict(Dag.objects.values_list("dag_id", "file")), {}, problems)
+    known = set(previous.broken_files().values_list("path", flat=True)).difference(changes) if previous else ()
+    if new := {path: reports[path] for path in problems if path not in known}:
+        deployment.status, deployment.failure = Deployment.Status.FAILED, "It was held back, since it brings an error."
+        deployment.save(update_fields=["status", "failure"])
+        _record_files(deployment, new, problems, timezone.now())
+    return bool(new)
+
+
+def _warnings(
+    deployment: Deployment, previous: Deployment | None, reports: dict[str, FileReport], changes: Collection[str]
+) -> Iterator[str]:
+    if not any(report.parsed.dags or report.parsed.problem for report in reports.values()):
+        where = "the project" if deployment.dags_folder == "." else f"{deployment.dags_folder}/"
+        yield f"No DAG was found in {where}. A DAG's file ends in .py and holds the words “airflow” and “dag”."
+    kept = deployment.edited or ()
+    if previous and (lost := [path for path in previous.edited or () if path in changes and path not in kept]):
+        yield f"It replaced edits to {', '.join(lost[:20])}. Deployment {previous.number} still has them."
 
 
 @transaction.atomic
@@ -64,15 +99,15 @@ def files_record(*, deployment: Deployment, reports: dict[str, FileReport]) -> N
         _record(deployment, reports, whole=False)
 
 
-def _record(deployment: Deployment, reports: dict[str, FileReport], *, whole: bool) -> None:
-    now = timezone.now()
+def _record(deployment: Deployment, reports: dict[str, FileReport], *, whole: bool) -> dict[str, list[str]]:
+    """Returns what it did to each DAG."""
+    now, effects = timezone.now(), {}
     dags = {dag.dag_id: dag for dag in Dag.objects.select_for_update(no_key=True).order_by("pk")}
     # A DAG whose file was not parsed now stays as it is, and keeps its id.
     untouched = {
         dag.dag_id: dag.file for dag in dags.values() if dag.is_active and not whole and dag.file not in reports
     }
-    problems = {path: report.parsed.problem for path, report in reports.items() if report.parsed.problem}
-    failed = set(problems)
+    failed = set(problems := _problems(reports))
     found = settle_claims(reports, {dag.dag_id: dag.file for dag in dags.values()}, untouched, problems)
 
     changed = []
@@ -80,28 +115,41 @@ def _record(deployment: Deployment, reports: dict[str, FileReport], *, whole: bo
         if dag.is_active and dag.dag_id not in found and dag.dag_id not in untouched:
             dag.is_active = dag.has_import_error = dag.file in failed
             dag.check_at = now
+            effects[dag.dag_id] = ["stays on its last good version" if dag.is_active else "removed"]
             changed.append(dag)
+    is_preview = deployment.project.is_preview  # Nothing runs there unless someone triggers it.
     for dag_id, (path, spec) in found.items():
-        dag = dags.setdefault(
-            dag_id, Dag(project_id=deployment.project_id, dag_id=dag_id, is_paused=spec.paused_at_first)
+        if not ((known := dags.get(dag_id)) and known.is_active):
+            effects[dag_id] = ["added"]
+        dag = dags[dag_id] = known or Dag(
+            project_id=deployment.project_id, dag_id=dag_id, is_paused=spec.paused_at_first and not is_preview
         )
         _describe(dag, path, spec, now)
+        dag.has_watchers = bool(spec.watchers) and not is_preview
         changed.append(dag)
     Dag.objects.bulk_create([dag for dag in changed if dag.pk is None])
     versions = [version_new(dags[dag_id], deployment, *found[dag_id]) for dag_id in found]
+    current = DagVersion.objects.in_bulk([dag.version_id for dag in changed if dag.version_id])
     if not whole:
-        current = DagVersion.objects.filter(pk__in=[dag.version_id for dag in changed if dag.version_id])
-        same = set(current.filter(deployment=deployment).values_list("dag_id", "file", "spec_json"))
+        same = {
+            (each.dag_id, each.file, each.spec_json) for each in current.values() if each.deployment_id == deployment.pk
+        }
         versions = [version for version in versions if (version.dag_id, version.file, version.spec_json) not in same]
     for version in DagVersion.objects.bulk_create(versions, batch_size=500):
         dag, spec = version.dag, found[version.dag.dag_id][1]
-        dag.version, dag.is_planned = version, False
-        if spec.schedule.kind != "never" or spec.assets or dag.next_run_after or dag.check_at:
-            dag.check_at = now
+        old, dag.version = current.get(dag.version_id), version
+        is_alike = old and dag.dag_id not in effects and old.spec_json == version.spec_json
+        if old and not is_alike and (words := differences(old.spec, spec)):
+            effects.setdefault(dag.dag_id, words)
+        if not is_alike or spec.schedule.kind == "custom" or spec.assets:
+            dag.is_planned = False
+            if spec.schedule.kind != "never" or spec.assets or dag.next_run_after or dag.check_at:
+                dag.check_at = now
     Dag.objects.bulk_create(changed, update_conflicts=True, unique_fields=["id"], update_fields=_COPIED, batch_size=500)
     subscribe(deployment.project, {dags[dag_id]: spec for dag_id, (_, spec) in found.items()})
     _record_files(deployment, reports, problems, now)
     wake("tick")
+    return dict(sorted(effects.items()))
 
 
 def _describe(dag: Dag, path: str, spec: DagSpec, now: datetime) -> None:
@@ -110,7 +158,6 @@ def _describe(dag: Dag, path: str, spec: DagSpec, now: datetime) -> None:
     dag.is_active, dag.has_import_error, dag.file, dag.parsed_at = True, False, path, now
     dag.display_name, dag.description = spec.display_name or spec.dag_id, spec.description
     dag.schedule_summary, dag.tags, dag.owners = spec.schedule.summary, spec.tags, spec.owners
-    dag.has_watchers = bool(spec.watchers)
     if dag.pk and dag.max_active_runs != spec.max_active_runs:
         dag.check_at = now
     dag.max_active_runs, dag.max_active_tasks = spec.max_active_runs, spec.max_active_tasks
@@ -133,11 +180,13 @@ def _record_files(
                 line=problem.line,
                 trace=problem.trace,
                 reads=report.reads,
+                dag_ids=[spec.dag_id for spec in report.parsed.dags],
+                footprint=msgspec.to_builtins(report.parsed.footprint),
                 parsed_at=now,
                 reparse_at=now if stale else now + REPARSE_INTERVAL if report.parsed.volatile else None,
             )
         )
-    fields = ["error", "line", "trace", "reads", "parsed_at", "reparse_at"]
+    fields = ["error", "line", "trace", "reads", "dag_ids", "footprint", "parsed_at", "reparse_at"]
     DagFile.objects.bulk_create(
         files, update_conflicts=True, unique_fields=["deployment", "path"], update_fields=fields, batch_size=500
     )

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import os
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
-from typing import Protocol
+from typing import Any, Protocol, TypeVar
 
 from apps.dags.validation import check_spec
 from dagyard import config
@@ -18,6 +18,8 @@ from dagyard_sandbox.errors import ProcessError, ProcessTimeoutError, SandboxErr
 from dagyard_sandbox.sandbox import Sandbox
 from dagyard_sandbox.session import Deaf, Listener, Session
 
+T = TypeVar("T")
+_FOOTPRINT_CHARACTERS = 100_000
 _CORES = os.cpu_count() or 1
 
 
@@ -33,18 +35,25 @@ class Answerer(Listener, Protocol):
     has_effects: bool
 
 
-def discover(sandbox: Sandbox) -> list[str]:
+def _ask(sandbox: Sandbox, op: str, reply: type[T], **body: Any) -> T:
     with Session(Deaf()) as session:
         session.fork(sandbox)
-        return session.order("discover", Discovered, config.number("DAGYARD_IMPORT_TIMEOUT")).files
+        return session.order(op, reply, config.number("DAGYARD_IMPORT_TIMEOUT"), **body)
+
+
+def discover(sandbox: Sandbox, paths: Collection[str] = ()) -> Discovered:
+    return _ask(sandbox, "discover", Discovered, paths=list(paths))
+
+
+def check_syntax(sandbox: Sandbox, files: list[str]) -> dict[str, FileReport]:
+    """Reports for those that have an error."""
+    problems = _ask(sandbox, "check_syntax", dict[str, Problem], files=files)
+    return {file: _report(Parsed(problem=problems[file]), Masker(), {}) for file in files if file in problems}
 
 
 def read_container_files(sandbox: Sandbox, requirements_files: list[str]) -> ContainerSetup:
     try:
-        with Session(Deaf()) as session:
-            session.fork(sandbox)
-            seconds = config.number("DAGYARD_IMPORT_TIMEOUT")
-            return session.order("read_container_files", ContainerSetup, seconds, installed=requirements_files)
+        return _ask(sandbox, "read_container_files", ContainerSetup, installed=requirements_files)
     except ProcessError as error:
         return ContainerSetup(not_applied=[f"Reading the container files {error}."])
 
@@ -71,12 +80,18 @@ def _parse(sandbox: Sandbox, file: str, questions: Answerer) -> FileReport:
         parsed = Parsed(
             problem=Problem(f"Importing the file {error}."), volatile=isinstance(error, ProcessTimeoutError)
         )
+    return _report(
+        replace(parsed, volatile=parsed.volatile or questions.has_effects), questions.masker, questions.reads
+    )
+
+
+def _report(parsed: Parsed, masker: Masker, reads: dict[str, int]) -> FileReport:
     if problem := parsed.problem:
-        message, trace = (
-            questions.masker.mask(text).replace("\0", "")[:50_000] for text in (problem.message, problem.trace)
-        )
+        message, trace = (masker.mask(text).replace("\0", "")[:50_000] for text in (problem.message, problem.trace))
         parsed = replace(parsed, dags=(), problem=Problem(message or "The import failed.", problem.line, trace))
-    return FileReport(replace(parsed, volatile=parsed.volatile or questions.has_effects), questions.reads)
+    if (footprint := parsed.footprint) and sum(map(len, footprint.paths + footprint.modules)) > _FOOTPRINT_CHARACTERS:
+        parsed = replace(parsed, footprint=None)
+    return FileReport(parsed, reads)
 
 
 def settle_claims(

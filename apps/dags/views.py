@@ -50,12 +50,11 @@ def dag_page(request: HttpRequest, project: Project, dag_id: str) -> HttpRespons
 @project_page
 def code_page(request: HttpRequest, project: Project, dag_id: str) -> HttpResponse:
     version = current_version(dag := dag_get(project, dag_id))
-    source = trees.read_text(version.deployment.archive, version.deployment.digest, version.file, CODE_ON_A_PAGE)
+    source = trees.read(version.deployment.archive, version.deployment.digest, version.file, CODE_ON_A_PAGE)
     if source is None:
         raise Http404(f"{version.file} is not in the deployment.")
-    return show(
-        request, "dags/code.html", dag=dag, version=version, source=source, is_cut=len(source) == CODE_ON_A_PAGE
-    )
+    text, is_cut = source.decode("utf-8-sig", "replace"), len(source) == CODE_ON_A_PAGE
+    return show(request, "dags/code.html", dag=dag, version=version, source=text, is_cut=is_cut)
 
 
 @require_POST

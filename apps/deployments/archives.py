@@ -1,10 +1,9 @@
-"""Reading what people upload: a zip, a tar, one Python file or a folder. Nothing in it is trusted."""
+"""Reading what people upload: a zip, a tar or one Python file. Nothing in it is trusted."""
 
 from __future__ import annotations
 
 import functools
 import gzip
-import io
 import lzma
 import os
 import re
@@ -17,8 +16,6 @@ from contextlib import AbstractContextManager, suppress
 from pathlib import Path, PurePosixPath
 from typing import IO, Literal, NamedTuple
 
-from pathspec import GitIgnoreSpec
-
 from dagyard.errors import InvalidError, TooLargeError
 from dagyard_core.limits import MB
 
@@ -27,7 +24,7 @@ UPLOAD_TOO_LARGE = f"The upload is larger than {UPLOAD_BYTES // MB} MB."
 UNPACKED_BYTES = 500 * MB
 ENTRIES = 50_000
 _LONGEST_PATH = 1000
-_CLUTTER = frozenset({"__MACOSX", ".DS_Store", "Thumbs.db", "desktop.ini", "__pycache__", ".git", ".ipynb_checkpoints"})
+CLUTTER = frozenset({"__MACOSX", ".DS_Store", "Thumbs.db", "desktop.ini", "__pycache__", ".git", ".ipynb_checkpoints"})
 _CORRUPT = (
     zipfile.BadZipFile, tarfile.TarError, gzip.BadGzipFile, zlib.error, lzma.LZMAError, EOFError, UnicodeDecodeError,
 )  # fmt: skip
@@ -83,32 +80,6 @@ def _tar_entries(archive: tarfile.TarFile) -> Iterator[Entry]:
         raise tarfile.ReadError("it has no proper end")
 
 
-def folder_entries(top: Path, *, leave_out: Path) -> Iterator[Entry]:
-    """A folder on this machine, less what git would ignore and any virtual environment."""
-
-    def visit(folder: Path, ignores: list[tuple[Path, GitIgnoreSpec]]) -> Iterator[Entry]:
-        if (folder / ".gitignore").is_file():
-            lines = (folder / ".gitignore").read_text("utf-8-sig", errors="replace").splitlines()
-            ignores = [(folder, GitIgnoreSpec.from_lines(lines)), *ignores]
-        for path in sorted(folder.iterdir()):
-            name, status = str(path.relative_to(top)), path.lstat()
-            slash = "/" if stat.S_ISDIR(status.st_mode) else ""
-            verdicts = (spec.check_file(f"{path.relative_to(base)}{slash}").include for base, spec in ignores)
-            if path.name in _CLUTTER or next((verdict for verdict in verdicts if verdict is not None), False):
-                continue
-            if stat.S_ISLNK(status.st_mode):
-                yield Entry(name, "link", target=os.readlink(path))
-            elif stat.S_ISREG(status.st_mode):
-                yield Entry(
-                    name, "file", status.st_size, bool(status.st_mode & 0o100), functools.partial(io.FileIO, path)
-                )
-            elif slash and path != leave_out and not (path / "pyvenv.cfg").exists():
-                yield Entry(name, "folder")
-                yield from visit(path, ignores)
-
-    return visit(top, [])
-
-
 def unpack(file: IO[bytes], name: str, into: Path) -> list[str]:
     """Returns warnings. Raises InvalidError, with the reason, for an archive that is refused."""
     file.seek(0)
@@ -133,21 +104,25 @@ def unpack(file: IO[bytes], name: str, into: Path) -> list[str]:
         raise InvalidError(f"{name} is corrupt or cut short: {error}.") from None
 
 
-def _path(name: str) -> PurePosixPath:
+def inner_path(name: str) -> PurePosixPath:
     path = PurePosixPath(name)
     if path.is_absolute() or re.match(r"[A-Za-z]:[/\\]", name):
-        raise InvalidError(f"The archive holds the absolute path {name!r}. Pack the project from its own folder.")
+        raise InvalidError(f"{name!r} is an absolute path. Paths must start in the project's own folder.")
     if ".." in path.parts:
-        raise InvalidError(f"The archive holds the path {name!r}, whose “..” could lead out of the project.")
+        raise InvalidError(f"The path {name!r} has a “..”, which could lead out of the project.")
     if re.search("[\0\ud800-\udfff]", name):
-        raise InvalidError(f"The archive holds the name {name!r}, which is not UTF-8 text.")
+        raise InvalidError(f"The name {name!r} is not UTF-8 text.")
     if (
         len(name.encode()) > _LONGEST_PATH
         or any(len(part.encode()) > 255 for part in path.parts)
         or len(path.parts) > 100
     ):
-        raise InvalidError(f"The archive holds a path that is too long: {name[:100]!r}…")
+        raise InvalidError(f"A path is too long: {name[:100]!r}…")
     return path
+
+
+def is_kept(path: PurePosixPath) -> bool:
+    return CLUTTER.isdisjoint(path.parts) and not path.name.startswith("._")
 
 
 def write(entries: Iterable[Entry], into: Path) -> list[str]:
@@ -156,11 +131,11 @@ def write(entries: Iterable[Entry], into: Path) -> list[str]:
     links: dict[Path, str] = {}
     room = UNPACKED_BYTES
     for count, entry in enumerate(entries, 1):
-        path = _path(entry.name)
+        path = inner_path(entry.name)
         if count > ENTRIES:
             raise TooLargeError(f"The project has more than {ENTRIES:,} files and folders.")
         _check_room(room - entry.size)
-        if not path.parts or not _CLUTTER.isdisjoint(path.parts) or path.name.startswith("._"):
+        if not path.parts or not is_kept(path):
             room -= entry.size  # A compressed tar must be inflated even to pass over it.
             continue
         try:
@@ -169,7 +144,7 @@ def write(entries: Iterable[Entry], into: Path) -> list[str]:
                 room = _copy(entry.open, into / path, room)
                 (into / path).chmod(0o755 if entry.executable else 0o644)
         except (FileExistsError, IsADirectoryError, NotADirectoryError):
-            raise InvalidError(f"The archive has both a file and a folder along the path {entry.name!r}.") from None
+            raise InvalidError(f"The project has both a file and a folder along the path {entry.name!r}.") from None
         if entry.kind == "link":
             links[into / path] = entry.target
         elif entry.kind == "other":

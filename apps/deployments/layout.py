@@ -7,7 +7,11 @@ import os
 import re
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Literal
 
+from dagyard.errors import InvalidError
+
+Change = Literal["added", "removed", "changed"]
 _AIRFLOW_FOLDERS = ("dags", "plugins", "include")
 # The first sign that is found decides.
 _SIGNS = [
@@ -53,11 +57,19 @@ def _stays_inside(link: Path, root: Path) -> bool:
     return not leaves and Path(os.path.realpath(link)).is_relative_to(os.path.realpath(root))
 
 
-def dags_folder(root: Path) -> str:
-    """The shallowest folder named dags, or else the root. One under tests does not count."""
+def dags_folders(root: Path) -> list[str]:
+    """Those named dags, the shallowest first. One under tests does not count."""
     found = [path.relative_to(root) for path in walk(root) if path.name.lower() == "dags" and path.is_dir()]
     found = [path for path in found if not any(part in ("test", "tests") or part[0] == "." for part in path.parts)]
-    return str(min(found, key=lambda path: len(path.parts), default="."))
+    return [str(path) for path in sorted(found, key=lambda path: len(path.parts))]
+
+
+def dags_folder(root: Path, chosen: str = "") -> str:
+    if chosen and not os.path.isdir(root / chosen):
+        raise InvalidError(
+            f"The project's settings name {chosen}/ as its DAG folder, and the files have no such folder."
+        )
+    return chosen or next(iter(dags_folders(root)), ".")
 
 
 def infer_dialect(root: Path) -> tuple[int, str]:
@@ -77,18 +89,37 @@ def infer_dialect(root: Path) -> tuple[int, str]:
     return dialect, f"{seen[min(seen)].relative_to(root)} {sign}."
 
 
-def digest(root: Path) -> str:
-    whole = hashlib.sha256()
+def _manifest(root: Path) -> dict[str, str]:
+    found = {}
     for path in walk(root):
         if path.is_symlink():
             content = f"link {os.readlink(path)}"
         elif path.is_dir():
             content = "folder"
         else:
-            with path.open("rb") as file:
+            with open(path, "rb", buffering=0) as file:
                 content = f"{path.stat().st_mode & 0o100} {hashlib.file_digest(file, 'sha256').hexdigest()}"
-        whole.update(os.fsencode(f"{path.relative_to(root)}\0{content}\0"))
-    return whole.hexdigest()
+        found[str(path)[len(str(root)) + 1 :]] = content
+    return found
+
+
+def digest(root: Path) -> str:
+    return hashlib.sha256(
+        os.fsencode("".join(f"{name}\0{content}\0" for name, content in _manifest(root).items()))
+    ).hexdigest()
+
+
+def changes(old: Path, new: Path) -> dict[str, Change]:
+    """By path. That of a folder or a link ends in a slash."""
+    before, after = (
+        {name + "/" * content.startswith(("link", "folder")): content for name, content in _manifest(root).items()}
+        for root in (old, new)
+    )
+    return {
+        name: "added" if name not in before else "removed" if name not in after else "changed"
+        for name in sorted(before | after)
+        if before.get(name) != after.get(name)
+    }
 
 
 def settle(root: Path) -> None:

@@ -21,12 +21,19 @@ class Deployment(TenantModel):
         FAILED = "failed"
 
     number = models.PositiveIntegerField()
+    turn = models.PositiveIntegerField(db_default=0, help_text="The highest wins. A rollback gives it a new one.")
     status = models.CharField(max_length=20, choices=Status, default=Status.BUILDING)
-    digest = models.CharField(max_length=64, help_text="Of the files' names, modes and contents.")
+    digest = models.CharField(max_length=64, help_text="Of its files. Empty until git has brought them.")
     archive = models.CharField(max_length=200, help_text="The name of the packed tree in storage.")
     dags_folder = models.TextField()
     dialect = models.PositiveSmallIntegerField(choices=Dialect)
-    origin = models.TextField(help_text="The uploaded file or the watched folder.")
+    origin = models.TextField(help_text="Where the files came from, in words.")
+    commit = JSONTextField(null=True, help_text="A `dagyard_core.wire.Commit`.")
+    edited = JSONTextField(null=True, help_text="The paths whose text comes from the editor.")
+    is_strict = models.BooleanField(db_default=False, help_text="It fails, rather than go live with a new error.")
+    built_with = models.TextField(
+        db_default="", help_text="Once it is built: all but its files that parsing depends on."
+    )
     author = models.ForeignKey(User, models.SET_NULL, null=True, related_name="+")
     warnings = models.JSONField(default=list)
     failure = models.TextField(blank=True)
@@ -46,6 +53,10 @@ class Deployment(TenantModel):
     @property
     def locked(self) -> Locked:
         return self.environment.locked if self.environment else Locked()
+
+    @property
+    def can_be_restored(self) -> bool:
+        return self.status == self.Status.SUPERSEDED
 
     def build(self) -> Build:
         return Build.objects.filter(deployment=self).first() or Build()
@@ -69,6 +80,8 @@ class DagFile(TenantModel):
     reads = models.JSONField(
         default=dict, help_text="The Variables and Connections that it read, with their revisions."
     )
+    dag_ids = JSONTextField(null=True)
+    footprint = JSONTextField(null=True, help_text="A `dagyard_core.wire.Footprint`.")
     parsed_at = models.DateTimeField()
     reparse_at = models.DateTimeField(null=True)
 
@@ -83,3 +96,9 @@ class Build(TenantModel):
     log = models.TextField(blank=True)
     ignored_settings = models.JSONField(default=list)
     container_setup = JSONTextField(null=True, help_text="A `dagyard_core.wire.ContainerSetup`.")
+    base = models.ForeignKey(Deployment, models.SET_NULL, null=True, related_name="+", db_index=False)
+    file_changes = JSONTextField(null=True, help_text="Against the base: added, removed or changed, by path.")
+    dag_changes = JSONTextField(null=True, help_text="What going live did, by DAG.")
+
+    def files_changed(self) -> dict[str, str]:
+        return {path: change for path, change in (self.file_changes or {}).items() if not path.endswith("/")}

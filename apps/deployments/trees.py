@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import shutil
 import tarfile
 import tempfile
@@ -13,6 +14,7 @@ from django.core.files.storage import default_storage
 
 from apps.deployments import archives
 from apps.deployments.layout import settle, walk
+from dagyard_core.zipped import zipped_modules
 
 
 def store(root: Path, name: str) -> str:
@@ -40,13 +42,15 @@ def fetch(archive: str, tree_digest: str) -> Path:
     return tree
 
 
-def read_text(archive: str, tree_digest: str, name: str, limit: int) -> str | None:
-    """The start of one of a tree's files. The name may have come from a sandbox, so it is not trusted."""
+def read(archive: str, tree_digest: str, name: str, limit: int) -> bytes | None:
+    """The start of one of a tree's files, or of a module in a zip there. The name is not trusted."""
     tree = fetch(archive, tree_digest).resolve()
-    if not (path := (tree / name).resolve()).is_relative_to(tree) or not path.is_file():
+    if not (path := Path(os.path.realpath(tree / name))).is_relative_to(tree):
         return None
-    with path.open(encoding="utf-8-sig", errors="replace") as file:
-        return file.read(limit)
+    if os.path.isfile(path):
+        with path.open("rb") as file:
+            return file.read(limit)
+    return dict(zipped_modules(path.parent, limit, only=path.name)).get(path.name)
 
 
 def keep(root: Path, tree_digest: str) -> None:

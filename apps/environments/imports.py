@@ -12,6 +12,7 @@ from apps.environments import tables
 from dagyard.embedded.toolchain import PYTHONS
 from dagyard_core import removed_names
 from dagyard_core.limits import MB
+from dagyard_core.zipped import zipped_modules
 
 _IMPORT = re.compile(
     r"^[ \t]*(?:from[ \t]+(?P<module>[\w.]+)[ \t]+import[ \t]*(?P<names>\([^()]{0,5000}\)|(?:\\\n|[^\n])*)"
@@ -36,8 +37,11 @@ def sources(root: Path, suffixes: tuple[str, ...] = (".py",)) -> Iterator[tuple[
     for folder, folders, files in os.walk(root):
         kept = (name for name in folders if name not in _NOT_DEPLOYED_CODE and name[0] != ".")
         folders[:] = sorted(name for name in kept if not Path(folder, name, "pyvenv.cfg").exists())
-        for path in (Path(folder, name) for name in sorted(files) if name.endswith(suffixes)):
-            if path.is_file():
+        for path in (Path(folder, name) for name in sorted(files) if name.endswith((*suffixes, ".zip"))):
+            if path.suffix == ".zip":
+                for name, text in zipped_modules(path, 2 * MB):
+                    yield f"{path.relative_to(root)}/{name}", text.decode("utf-8-sig", "replace")
+            elif path.is_file():
                 with path.open(encoding="utf-8-sig", errors="replace") as file:
                     yield str(path.relative_to(root)), file.read(2 * MB)
 

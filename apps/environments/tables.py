@@ -48,7 +48,6 @@ LIBRARIES = {
     "azure.identity": "azure-identity",
     "azure.storage.blob": "azure-storage-blob",
     "bs4": "beautifulsoup4",
-    "dotenv": "python-dotenv",
     "flask_appbuilder": "flask-appbuilder",
     "google.api_core": "google-api-core",
     "google.auth": "google-auth",

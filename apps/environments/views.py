@@ -17,11 +17,7 @@ from apps.vault.models import EnvironmentVariable
 from apps.vault.services import secret_delete
 from dagyard.embedded.toolchain import DEFAULT_PYTHON, PYTHONS
 from dagyard.errors import InvalidError
-
-
-def _text(label: str, help_text: str, max_length: int, rows: int = 0) -> forms.CharField:
-    widget = forms.Textarea({"rows": rows}) if rows else None
-    return forms.CharField(label=label, help_text=help_text, required=False, max_length=max_length, widget=widget)
+from dagyard.forms import optional_text
 
 
 class SetupForm(forms.Form):
@@ -29,11 +25,15 @@ class SetupForm(forms.Form):
         choices=[("", f"{DEFAULT_PYTHON}, or another if pinned packages need it"), *zip(PYTHONS, PYTHONS, strict=True)],
         required=False,
     )
-    requirements_file = _text("Requirements file", "Empty for the nearest requirements.txt or pyproject.toml.", 1000)
-    packages = _text("More packages", "One requirement a line.", 100_000, rows=2)
-    programs = _text("Programs", "Names of conda-forge packages, such as: git postgresql openjdk=17", 2000)
-    index_url = _text("Private index", "Searched first. It may hold a password, which is not shown again.", 4000)
-    certificates = _text("More CA certificates", "In PEM form. Builds and tasks trust them.", 500_000, rows=2)
+    requirements_file = optional_text(
+        "Requirements file", "Empty for the nearest requirements.txt or pyproject.toml.", 1000
+    )
+    packages = optional_text("More packages", "One requirement a line.", 100_000, rows=2)
+    programs = optional_text("Programs", "Names of conda-forge packages, such as: git postgresql openjdk=17", 2000)
+    index_url = optional_text(
+        "Private index", "Searched first. It may hold a password, which is not shown again.", 4000
+    )
+    certificates = optional_text("More CA certificates", "In PEM form. Builds and tasks trust them.", 500_000, rows=2)
 
     def clean_packages(self) -> tuple[str, ...]:
         return tuple(lines_of(self.cleaned_data["packages"]))

@@ -10,6 +10,9 @@ class Job(TenantModel):
 
     class Kind(models.TextChoices):
         BUILD = "build", "Parse a new deployment"
+        SYNC = "sync", "Fetch the project's branch"
+        REMOVE = "remove", "Delete a preview, once its time is up"
+        MOVE = "move", "Bring runs over from another Airflow"
         REPARSE = "reparse", "Parse again the files that are due for it"
         CARRY = "carry", "Bring what tasks wrote in an older deployment's copy into the active one"
         PLAN = "plan", "Evaluate a DAG's timetable"

@@ -20,10 +20,16 @@ class Dialect(models.IntegerChoices):
 class Project(models.Model):
     """What one Airflow installation is: its own DAGs, secrets, pools and disk."""
 
+    REMOVED = "~"  # Starts the slug of one that is being deleted, which no URL can then name.
+
     organization = models.ForeignKey(Organization, models.CASCADE, related_name="projects")
     slug = models.CharField(max_length=50, validators=[validate_slug])
     dialect = models.PositiveSmallIntegerField(choices=Dialect, null=True, blank=True)
     dialect_reason = models.TextField(blank=True, help_text="Why it was inferred, if nobody chose it.")
+    dags_folder = models.TextField(db_default="", blank=True, default="", help_text="Empty to have it found.")
+    is_locked_to_git = models.BooleanField(db_default=False, default=False)
+    parent = models.ForeignKey("self", models.PROTECT, null=True, blank=True, related_name="previews")
+    expires_at = models.DateTimeField(null=True, blank=True, help_text="When a preview is removed.")
     wrapped_key = models.TextField(default=new_wrapped_key)
     vault_revision = models.BigIntegerField(default=0, help_text="Counts changes to Variables and Connections.")
     environment_revision = models.BigIntegerField(db_default=0, help_text="When a variable of its own last changed.")
@@ -34,6 +40,10 @@ class Project(models.Model):
 
     def __str__(self) -> str:
         return self.slug
+
+    @property
+    def is_preview(self) -> bool:
+        return self.parent_id is not None
 
     def url(self, name: str, *arguments: object) -> str:
         return reverse(name, args=[self.organization.slug, self.slug, *arguments])

@@ -45,23 +45,26 @@ def dag_schedule(dag: Dag, plan: Plan | None = None) -> None:
     before = _stored(dag)
     live = dag.is_active and not dag.is_paused
     runs = occupancy(dag, now)
-    room = min(runs.room(dag), RUNS_AT_ONCE) if live else 0
+    is_scheduled = not version.project.is_preview
+    room = min(runs.room(dag), RUNS_AT_ONCE) if live and is_scheduled else 0
     if is_gated := version.spec.assets_role == "gate":
         room = min(room, is_open := int(gate_is_open(dag, version)))
     promised = dag.upcoming if dag.is_planned else None
-    unsettled = not dag.is_planned or (room > 0 and promised is not None and promised.run_after <= now)
+    unsettled = is_scheduled and (
+        not dag.is_planned or (room > 0 and promised is not None and promised.run_after <= now)
+    )
     awaits_sandbox = plan is None and live and version.is_planned_in_sandbox and unsettled
     if awaits_sandbox or (plan is None and runs.undated):
         job_request(project_id=dag.project_id, kind=Job.Kind.PLAN, subject=dag.pk)
     if plan is None and unsettled and not awaits_sandbox:
         plan = _plan(dag, version, promised, room, now)
     created = 0
-    if plan is not None:
+    if plan is not None and is_scheduled:
         created = len(made := _create(dag, version, plan.due[:room], now))
         if is_gated and made:
             gate_pass(dag, dag.runs.get(run_id=made[0].run_id))
         dag.upcoming, dag.is_planned = [*plan.due[room:], plan.upcoming][0], True
-    if version.spec.assets and live:
+    if version.spec.assets and live and is_scheduled:
         created += follow_assets(dag, version, room - created, now)
     if not dag.is_active:
         dag.upcoming, dag.is_planned = None, False

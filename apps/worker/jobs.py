@@ -16,7 +16,7 @@ from django_scopes import scope
 from apps.jobs.models import Job
 from apps.jobs.services import wake
 from apps.projects.models import Project
-from apps.worker import callbacks, errands, parsing, partitioning, planning, triggers
+from apps.worker import callbacks, errands, moving, parsing, partitioning, planning, removal, syncing, triggers
 from apps.worker.sandboxes import Sandboxes
 from dagyard import db
 
@@ -28,6 +28,9 @@ AT_ONCE_IN_A_PROJECT = 4
 _RETRY_SECONDS = 10
 _HANDLERS: dict[str, Callable[[Sandboxes, Project, int], None]] = {
     Job.Kind.BUILD: parsing.build,
+    Job.Kind.SYNC: syncing.sync,
+    Job.Kind.REMOVE: removal.remove,
+    Job.Kind.MOVE: moving.bring_history,
     Job.Kind.REPARSE: parsing.reparse,
     Job.Kind.CARRY: parsing.carry_forward,
     Job.Kind.PLAN: planning.plan,
@@ -72,9 +75,9 @@ class JobRunner:
     def _run(self, job: Any) -> None:
         try:
             try:
-                project = Project.objects.select_related("organization").get(pk=job.project_id)
-                with scope(project=project):
-                    _HANDLERS[job.kind](self._sandboxes, project, job.subject)
+                if project := Project.objects.select_related("organization").filter(pk=job.project_id).first():
+                    with scope(project=project):
+                        _HANDLERS[job.kind](self._sandboxes, project, job.subject)
                 retry = None
             except Exception:
                 if job.lease not in self._running:

@@ -3,15 +3,19 @@
 from __future__ import annotations
 
 import logging
+from concurrent.futures import ThreadPoolExecutor
 
 import msgspec
 from django.db import connection
 from django.utils import timezone
 
+from apps.dags import reuse
 from apps.dags.recording import deployment_activate, files_record
-from apps.dags.reports import FileReport, discover, parse_all, read_container_files
+from apps.dags.reports import FileReport, check_syntax, discover, parse_all, read_container_files
+from apps.deployments import layout, trees
 from apps.deployments.models import Build, Deployment
 from apps.deployments.services import active_deployment
+from apps.environments.recipe import Survey
 from apps.environments.workshop import BuildError
 from apps.projects.models import Project
 from apps.vault.services import ENVIRONMENT
@@ -31,9 +35,9 @@ def build(sandboxes: Sandboxes, project: Project, deployment_pk: int) -> None:
     deployment = Deployment.objects.get(pk=deployment_pk)
     if deployment.status != Deployment.Status.BUILDING:
         return
-    deployment.project = project
+    deployment.project, is_rollback = project, bool(deployment.built_with)
     try:
-        _build(sandboxes, deployment)
+        _build(sandboxes, deployment, None if is_rollback else _prepare(sandboxes, deployment))
         return
     except InvalidError as error:
         failure = str(error).replace("\0", "")
@@ -46,25 +50,49 @@ def build(sandboxes: Sandboxes, project: Project, deployment_pk: int) -> None:
     except Exception:  # It would fail the same way again, and stay "building" for ever.
         log.exception("Deployment %s of project %s could not be recorded.", deployment.number, project.pk)
         failure = "Its DAGs could not be recorded. The server's output has the cause."
-    Deployment.objects.filter(pk=deployment.pk).update(status=Deployment.Status.FAILED, failure=failure)
+    status = Deployment.Status.SUPERSEDED if is_rollback else Deployment.Status.FAILED
+    Deployment.objects.filter(pk=deployment.pk).update(status=status, failure=failure)
 
 
-def _build(sandboxes: Sandboxes, deployment: Deployment) -> None:
+def _prepare(sandboxes: Sandboxes, deployment: Deployment) -> Survey:
     try:
-        found = environments.prepare(deployment)
+        return environments.prepare(deployment)
     except BuildError:
         with sandboxes.use(deployment) as sandbox:  # The files may name the Python or the program that was missing.
             _note_container_files(sandbox, deployment, [])
         sandboxes.discard(deployment)
         raise
-    # Before the parse, since a file may read at import what a task wrote.
-    if (previous := active_deployment()) and previous.number < deployment.number:
-        _carry(previous, deployment)
-    with sandboxes.use(deployment, deployment.project.environment_revision) as sandbox:
-        _note_container_files(sandbox, deployment, found.files)
-        reports = _parse_all(sandbox, deployment.project, discover(sandbox))
-    deployment_activate(deployment=deployment, reports=reports)
+
+
+def _build(sandboxes: Sandboxes, deployment: Deployment, found: Survey | None) -> None:
+    previous, changes, known = active_deployment(), {}, {}
+    with ThreadPoolExecutor(1) as beside:
+        if previous:
+            # Before the parse, since a file may read at import what a task wrote.
+            carried = beside.submit(_carry, previous, deployment) if previous.turn < deployment.turn else None
+            changes = layout.changes(*(trees.fetch(each.archive, each.digest) for each in (previous, deployment)))
+            Build.objects.filter(deployment=deployment).update(base=previous, file_changes=changes)
+            known = reuse.reusable(previous, deployment, changes)
+        with sandboxes.use(deployment, deployment.project.environment_revision) as sandbox:
+            if found:
+                _note_container_files(sandbox, deployment, found.files)
+            if previous and carried:
+                _warn(deployment, carried.result())
+            reports = _parse_changed(sandbox, deployment.project, known)
+            if deployment.is_strict and found:
+                reports |= check_syntax(
+                    sandbox, [path for path in changes if path.endswith(".py") and changes[path] != "removed"]
+                )
+    deployment_activate(deployment=deployment, reports=reports, changes=changes)
     sandboxes.tidy(deployed=deployment.project_id)
+
+
+def _parse_changed(sandbox: Sandbox, project: Project, known: dict[str, FileReport]) -> dict[str, FileReport]:
+    paths = {file: report.parsed.footprint.paths for file, report in known.items() if report.parsed.footprint}
+    discovered = discover(sandbox, {path for each in paths.values() for path in each})
+    written = set(discovered.written)
+    kept = {file: known[file] for file in discovered.files if file in known and written.isdisjoint(paths[file])}
+    return kept | _parse_all(sandbox, project, [file for file in discovered.files if file not in kept])
 
 
 def _note_container_files(sandbox: Sandbox, deployment: Deployment, requirements_files: list[str]) -> None:
@@ -85,17 +113,22 @@ def reparse(sandboxes: Sandboxes, project: Project, _: int) -> None:
 
 def carry_forward(sandboxes: Sandboxes, project: Project, deployment_pk: int) -> None:
     if (active := active_deployment()) and active.pk != deployment_pk:
-        _carry(Deployment.objects.get(pk=deployment_pk), active)
+        _warn(active, _carry(Deployment.objects.get(pk=deployment_pk), active))
 
 
-def _carry(old: Deployment, new: Deployment) -> None:
+def _carry(old: Deployment, new: Deployment) -> str | None:
     """Tasks control the old copy, and whatever they did to it must not stop the project from deploying."""
     try:
         carry(old, new)
     except SandboxError as error:
-        warning = f"Not all that tasks wrote under /opt/airflow in deployment {old.number} was carried over: {error}"
-        new.warnings = list(dict.fromkeys([*new.warnings, warning.replace("\0", "")]))
-        new.save(update_fields=["warnings"])
+        return f"Not all that tasks wrote under /opt/airflow in deployment {old.number} was carried over: {error}"
+    return None
+
+
+def _warn(deployment: Deployment, warning: str | None) -> None:
+    if warning:
+        deployment.warnings = list(dict.fromkeys([*deployment.warnings, warning.replace("\0", "")]))
+        deployment.save(update_fields=["warnings"])
 
 
 def _parse_all(sandbox: Sandbox, project: Project, files: list[str]) -> dict[str, FileReport]:

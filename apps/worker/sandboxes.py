@@ -106,6 +106,14 @@ class Sandboxes:
             ending = [self._slots.pop(key) for key in list(self._slots) if key[0] == deployment.pk]
         _close(ending)
 
+    def close_idle(self, project_pk: int) -> bool:
+        """Returns whether the project had any, idle or not."""
+        with self._lock:
+            keys = [key for key, slot in self._slots.items() if slot.project_id == project_pk]
+            ending = [self._slots.pop(key) for key in keys if not self._slots[key].users]
+        _close(ending)
+        return bool(keys)
+
     def import_of(self, run_pk: int, deployment_pk: int) -> Import:
         with self._lock:
             return self._imports.setdefault(run_pk, {}).setdefault(deployment_pk, Import(made_at=time.monotonic()))

@@ -59,19 +59,24 @@ def not_found(request: HttpRequest, exception: Exception) -> HttpResponse:
 
 
 def validated(serializer: type[serializers.Serializer[Any]], request: Request, **options: Any) -> dict[str, Any]:
-    """The request's body. A field that we do not know is refused, since ignoring it could do the wrong thing."""
-    made = serializer(data=request.data, **options)
+    """The request's body."""
+    return checked(serializer, request.data, **options)
+
+
+def checked(serializer: type[serializers.Serializer[Any]], data: Any, **options: Any) -> dict[str, Any]:
+    """A field that we do not know is refused, since ignoring it could do the wrong thing."""
+    made = serializer(data=data, **options)
     made.is_valid(raise_exception=True)
-    if unknown := [name for name in request.data if name not in made.fields]:
-        raise InvalidError(f"Unknown fields: {', '.join(unknown)}. This call takes: {', '.join(made.fields)}.")
+    if unknown := [name for name in data if name not in made.fields]:
+        raise InvalidError(f"Unknown fields: {', '.join(unknown)}. Known are: {', '.join(made.fields)}.")
     return dict(made.validated_data)
 
 
-def _sentences(detail: Any) -> str:
+def sentences(detail: Any) -> str:
     if isinstance(detail, dict):
         unnamed = ("detail", "non_field_errors")
-        return " ".join(("" if key in unnamed else f"{key}: ") + _sentences(each) for key, each in detail.items())
-    return " ".join(map(_sentences, detail)) if isinstance(detail, list) else str(detail)
+        return " ".join(("" if key in unnamed else f"{key}: ") + sentences(each) for key, each in detail.items())
+    return " ".join(map(sentences, detail)) if isinstance(detail, list) else str(detail)
 
 
 def handle_exception(error: Exception, context: dict[str, Any]) -> Response | None:
@@ -82,5 +87,5 @@ def handle_exception(error: Exception, context: dict[str, Any]) -> Response | No
 
         response = exception_handler(error, context)
     if response is not None:
-        response.data = error_body(response.status_code, _sentences(response.data))
+        response.data = error_body(response.status_code, sentences(response.data))
     return response

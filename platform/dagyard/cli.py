@@ -97,6 +97,36 @@ def check(folder: Path, airflow: str | None, python: str, requirements: str, off
     sys.exit(bool(result["errors"]))
 
 
+@main.command()
+@click.argument("folder", type=click.Path(exists=True, file_okay=False, path_type=Path))
+@click.option("--project", required=True, envvar="DAGYARD_PROJECT", show_envvar=True, help="As ORGANIZATION/PROJECT.")
+@click.option(
+    "--url",
+    default="http://127.0.0.1:8080",
+    envvar="DAGYARD_URL",
+    show_envvar=True,
+    show_default=True,
+    help="The server.",
+)
+@click.option("--token", required=True, envvar="DAGYARD_TOKEN", show_envvar=True, help="An API token.")
+@click.option("--preview", metavar="NAME", help="Deploy to the project's preview of this name, making it if need be.")
+@click.option("--strict", is_flag=True, help="Keep it from going live if it brings an error.")
+@click.option("--json", "as_json", is_flag=True, help="Print the deployment as JSON.")
+def deploy(folder: Path, project: str, url: str, token: str, preview: str | None, strict: bool, as_json: bool) -> None:
+    """Upload FOLDER, less what git would ignore, and wait for its build. Exits with 1 if there is any error."""
+    from dagyard import deploy as client
+    from dagyard.terminal import plain
+
+    def say(log: str) -> None:
+        click.echo("\n".join(map(plain, log.split("\n"))), nl=False, err=True)
+
+    result = client.deploy(
+        client.Client(url, token), folder.resolve(), project, preview=preview, strict=strict, say=say
+    )
+    click.echo(json.dumps(result, indent=2) if as_json else "\n".join(map(plain, client.lines(result))))
+    sys.exit(bool(result["errors"]))
+
+
 @main.group()
 def admin() -> None:
     """Commands for whoever runs the service. They work on its data folder, whether or not it is up."""

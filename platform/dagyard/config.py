@@ -20,6 +20,7 @@ _PACKAGE = Path(__file__).resolve().parent
 BUNDLE = _PACKAGE / "bundle" if (_PACKAGE / "bundle").is_dir() else _PACKAGE.parent.parent
 NUMBERS = {
     "DAGYARD_BUILD_TIMEOUT": 1800,
+    "DAGYARD_GIT_POLL_SECONDS": 60,
     "DAGYARD_IMPORT_TIMEOUT": 30,
     "DAGYARD_LEASE_SECONDS": 20,
     "DAGYARD_ORGANIZATION_SLOTS": 32,

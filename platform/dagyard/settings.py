@@ -45,6 +45,9 @@ INSTALLED_APPS = [
     "apps.runs",
     "apps.assets",
     "apps.vault",
+    "apps.repositories",
+    "apps.audit",
+    "apps.moving",
 ]
 MIDDLEWARE = [
     "django.middleware.security.SecurityMiddleware",
@@ -95,6 +98,7 @@ STORAGES = {
     "default": {"BACKEND": "dagyard.storage.DurableStorage", "OPTIONS": {"location": DATA.storage}},
     "staticfiles": {"BACKEND": "django.contrib.staticfiles.storage.StaticFilesStorage"},
 }
+DATA_UPLOAD_MAX_MEMORY_SIZE = 64 * 1024 * 1024  # A form may carry back a file that is being edited or imported.
 STATIC_URL = "/static/"
 STATICFILES_DIRS = [config.BUNDLE / "static"]
 WHITENOISE_USE_FINDERS = True

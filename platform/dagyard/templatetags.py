@@ -16,6 +16,10 @@ from apps.projects.models import Project
 register = template.Library()
 register.simple_tag(static)
 
+_TABS = {
+    "DAGs": "dags", "Deployments": "deployments", "Files": "files", "Git": "git", "Previews": "previews",
+    "Environment": "environment", "Import": "move", "Settings": "project_settings",
+}  # fmt: skip
 # A sign beside the name, so that no state is told by its colour alone.
 _STATES = {
     "success": ("green", "✓"),
@@ -74,10 +78,21 @@ def elapsed(thing: Any) -> str:
 @register.filter
 def control(field: BoundField) -> str:
     kind = {"checkbox": "form-check-input", "select": "form-select"}.get(field.widget_type, "form-control")
-    return field.as_widget(attrs={"class": kind + " is-invalid" * bool(field.errors)})
+    shown = field.as_widget(attrs={"class": kind + " is-invalid" * bool(field.errors)})
+    return shown + field.as_hidden(only_initial=True) if field.field.show_hidden_initial else shown
 
 
 @register.simple_tag(takes_context=True)
 def project_url(context: template.Context, name: str, *arguments: object) -> str:
     project: Project = context["project"]
     return project.url(name, *arguments)
+
+
+@register.simple_tag(takes_context=True)
+def project_tabs(context: template.Context) -> list[tuple[str, str, bool]]:
+    project: Project = context["project"]
+    tabs = {
+        label: project.url(name) for label, name in _TABS.items() if not (project.is_preview and name == "previews")
+    }
+    here = max((url for url in tabs.values() if context["request"].path.startswith(url)), key=len)
+    return [(label, url, url == here) for label, url in tabs.items()]

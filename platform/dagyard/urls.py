@@ -3,11 +3,19 @@ from django.urls import include, path
 from apps.accounts import views as accounts
 from apps.dags import views as dags
 from apps.deployments import api as deployments_api
+from apps.deployments import editor_views
 from apps.deployments import views as deployments
 from apps.environments import api as environments_api
 from apps.environments import views as environments
+from apps.moving import api as moving_api
+from apps.moving import views as moving
+from apps.previews import api as previews_api
+from apps.previews import views as previews
 from apps.projects import api as projects_api
 from apps.projects import views as projects
+from apps.repositories import api as repositories_api
+from apps.repositories import views as repositories
+from apps.repositories import webhook
 from apps.runs import backfill_views, input_views
 from apps.runs import views as runs
 from dagyard.health import healthz
@@ -27,10 +35,27 @@ project_pages = [
     path(f"{_RUN}/tasks/<task_id>/log", runs.log_download, name="task_log"),
     path("/deployments", deployments.deployment_list, name="deployments"),
     path("/deployments/<int:number>", deployments.deployment_page, name="deployment"),
+    path("/deployments/<int:number>/diff", deployments.diff_page, name="deployment_diff"),
+    path("/files", editor_views.file_list, name="files"),
+    path("/files/edit", editor_views.editor, name="file_edit"),
+    path("/git", repositories.git_page, name="git"),
+    path("/previews", previews.previews_page, name="previews"),
+    path("/move", moving.move_page, name="move"),
     path("/environment", environments.environment_page, name="environment"),
     path("/settings", projects.settings_page, name="project_settings"),
 ]
 project_api = [
+    path("", projects_api.ProjectDetail.as_view()),
+    path("/git", repositories_api.RepositoryDetail.as_view()),
+    path("/git/sync", repositories_api.Sync.as_view()),
+    path("/git/webhook", webhook.receive, name="git_webhook"),
+    path("/previews", previews_api.PreviewList.as_view()),
+    path("/previews/<slug:name>", previews_api.PreviewDetail.as_view()),
+    path("/import", moving_api.Import.as_view()),
+    path("/export/<kind>", moving_api.Export.as_view()),
+    path("/history-imports", moving_api.HistoryList.as_view()),
+    path("/history-imports/<int:pk>", moving_api.HistoryDetail.as_view()),
+    path("/deployments/<int:number>/activate", deployments_api.Activation.as_view()),
     path("/deployments", deployments_api.DeploymentList.as_view()),
     path("/deployments/<int:number>", deployments_api.DeploymentDetail.as_view()),
     path("/setup", environments_api.SetupDetail.as_view()),

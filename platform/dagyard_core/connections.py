@@ -8,6 +8,13 @@ from collections.abc import Mapping
 from typing import Any
 from urllib.parse import parse_qsl, quote, unquote, urlencode
 
+# Airflow stores these when it is installed. Here each holds until a project stores its own.
+IMPLIED = {
+    "aws_default": {"conn_type": "aws"},
+    "fs_default": {"conn_type": "fs", "extra": '{"path": "/"}'},
+    "google_cloud_default": {"conn_type": "google_cloud_platform", "schema": "default"},
+    "sqlite_default": {"conn_type": "sqlite", "host": "/tmp/sqlite_default.db"},
+}
 _WHOLE_EXTRA = "__extra__"
 _URI = re.compile(
     r"(?P<conn_type>[A-Za-z][\w+.-]*)://(?P<protocol>[A-Za-z][\w+.-]*://)?"

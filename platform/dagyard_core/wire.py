@@ -68,6 +68,7 @@ class Problem:
 @dataclass(frozen=True)
 class Discovered:
     files: list[str]
+    written: list[str]  # Of the paths that were asked about, those that a task has changed.
 
 
 @dataclass(frozen=True)
@@ -91,12 +92,38 @@ class Resolved:
 
 
 @dataclass(frozen=True)
+class Commit:
+    sha: str
+    author: str
+    subject: str
+
+
+@dataclass(frozen=True)
+class Fetched:
+    commit: Commit | None = None
+    tree: str = ""  # Git's name for the files. They are packed unless the host said that it has these.
+    warnings: tuple[str, ...] = ()
+    known_hosts: str = ""
+    failure: str = ""
+    branch_is_missing: bool = False
+
+
+@dataclass(frozen=True)
+class Footprint:
+    """What of its project a file's import depended on."""
+
+    paths: tuple[str, ...] = ()
+    modules: tuple[str, ...] = ()  # The last part of each name that was looked for, found or not.
+
+
+@dataclass(frozen=True)
 class Parsed:
     dags: tuple[DagSpec, ...] = ()
     problem: Problem | None = None
     volatile: bool = False  # It read the network or the disk, so it may give something else next time.
     lines: dict[str, int | None] = dataclasses.field(default_factory=dict)  # Where each DAG is made.
     libraries: tuple[str, ...] = ()  # The modules that it would pay to have imported already.
+    footprint: Footprint | None = None
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import marshal
 import os
 import socket
@@ -10,7 +11,7 @@ import sys
 import tempfile
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any, NamedTuple
@@ -129,6 +130,13 @@ class Jail:
     @property
     def alive(self) -> bool:
         return all(process.poll() is None for process in self._processes)
+
+    def hand(self, data: Any, *descriptors: int) -> None:
+        """Not on bubblewrap's command line, which every user of the host can read."""
+        with open(os.memfd_create("handed"), "w") as file, suppress(ConnectionError):
+            json.dump(data, file)
+            file.flush()
+            socket.send_fds(self.control, [b"h"], [file.fileno(), *descriptors])
 
     def wait(self, seconds: float) -> None:
         """For a command that ends by itself."""

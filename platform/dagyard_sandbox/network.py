@@ -11,6 +11,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from ipaddress import IPv4Address, IPv4Network
 from pathlib import Path
+from typing import Literal
 
 from dagyard_sandbox.errors import SandboxError
 
@@ -47,6 +48,20 @@ class Egress:
             if networks[-1].is_loopback:
                 raise ValueError(f"{entry!r} is this machine, which is opened a port at a time: 127.0.0.1:PORT.")
         return cls(tuple(networks), tuple(services))
+
+    def standing(self, host: str, port: int) -> Literal["allowed", "closed", "public"]:
+        """What a sandbox would find, so that a person can be told why. The walls do not depend on it."""
+        try:
+            address = IPv4Address(socket.gethostbyname(host))
+        except (OSError, UnicodeError):
+            return "allowed" if (host, port) in self.services else "public"
+        rules, ports = self.resolve()
+        if address.is_loopback:
+            return "allowed" if port in ports else "closed"
+        for allow, network, length, only_port in rules:
+            if address in IPv4Network((network, length)) and only_port in (0, port):
+                return "allowed" if allow else "closed"
+        return "public"
 
     def resolve(self) -> tuple[list[Rule], list[int]]:
         """The routing rules of a sandbox that starts now, and the ports of the host's loopback that it gets."""

@@ -2,9 +2,6 @@
 
 from __future__ import annotations
 
-import json
-import os
-import socket
 from collections.abc import Collection, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
@@ -52,11 +49,7 @@ class Sandbox(ForkServer):
         super().__init__(self._jail.control)
         try:
             self._jail.control.settimeout(START_SECONDS)
-            # Not on bubblewrap's command line, which every user of the host can read.
-            with open(os.memfd_create("environment"), "w") as file, suppress(ConnectionError):
-                json.dump(dict(environment), file)
-                file.flush()
-                socket.send_fds(self._jail.control, [b"e"], [file.fileno()])
+            self._jail.hand(dict(environment))
             with suppress(ConnectionError):
                 if self._jail.control.recv(1):
                     return

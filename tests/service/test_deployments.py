@@ -97,7 +97,7 @@ def test_damage_anywhere_is_refused_or_harmless(project, pack):
 
 
 def test_the_page_gives_the_reason_too(settled, visitor):
-    page = submit(visitor, f"{settled.page}/deployments", files={"archive": ("notes.txt", b"hello")}).text
+    page = submit(visitor, f"{settled.page}/deployments", files={"archive": ("notes.zip", b"hello")}).text
     assert "notes.txt is not a zip, a tar or a .py file" in page
     page = submit(visitor, f"{settled.page}/deployments", files={"archive": ("big.zip", bytes(150 << 20))}).text
     assert "The upload is larger than 100 MB. Nothing was deployed." in page

@@ -2,16 +2,12 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterable, Iterator
 from typing import Any
 
 import click
 
-
-def _plain(text: object) -> str:
-    """A project's text must not drive the terminal."""
-    return re.sub(r"[\x00-\x1f\x7f-\x9f]+", " ", str(text))
+from dagyard.terminal import plain
 
 
 def _count(number: int, noun: str) -> str:
@@ -23,12 +19,12 @@ def _place(entry: dict[str, Any]) -> str:
 
 
 def _section(title: str, lines: Iterable[str]) -> Iterator[str]:
-    if shown := [f"  {_plain(line)}" for line in lines]:
+    if shown := [f"  {plain(line)}" for line in lines]:
         yield from ("", click.style(title, bold=True), *shown)
 
 
 def lines(result: dict[str, Any]) -> Iterator[str]:
-    yield f"Airflow {result['airflow_version']}'s rules: {_plain(result['airflow_version_reason'])}"
+    yield f"Airflow {result['airflow_version']}'s rules: {plain(result['airflow_version_reason'])}"
     yield f"Python {result['python']}, with {_count(len(result['packages']), 'package')} of its own.\n"
     of_the_build = [error["file"] for error in result["errors"] if error["file"] not in result["files"]]
     for file in [*of_the_build, *result["files"]]:
@@ -36,15 +32,16 @@ def lines(result: dict[str, Any]) -> Iterator[str]:
             f"{dag['dag_id']} ({_count(len(dag['tasks']), 'task')})" for dag in result["dags"] if dag["file"] == file
         ]
         if dags:
-            yield f"{click.style('ok    ', fg='green')} {_plain(file)}: {', '.join(dags)}"
+            yield f"{click.style('ok    ', fg='green')} {plain(file)}: {', '.join(dags)}"
         errors = [error for error in result["errors"] if error["file"] == file]
         for error in errors:
-            yield f"{click.style('error ', fg='red')} {_plain(_place(error))}: {_plain(error['message'])}"
+            yield f"{click.style('error ', fg='red')} {plain(_place(error))}: {plain(error['message'])}"
         if not (dags or errors):
-            yield f"no DAG {_plain(file)}"
+            yield f"no DAG {plain(file)}"
     yield from _section("Packages added", (f"{name}: {why}" for name, why in result["packages_added"].items()))
     yield from _section("Variables that it reads", result["variables"])
     yield from _section("Connections that it uses", result["connections"])
+    yield from _section("Environment variables that it reads", result["environment"])
     yield from _section(
         "What will differ here", (f"{_place(each)}: {each['message']}" for each in result["differences"])
     )

@@ -11,11 +11,12 @@ from typing import Any
 import msgspec
 
 from apps.dags import reports
-from apps.deployments import archives, layout
+from apps.deployments import archives, folders, layout
+from apps.deployments.mentions import mentions
 from apps.environments import variables, workshop
 from apps.environments.recipe import Choices, Locked, Recipe, Survey, survey
 from dagyard import config
-from dagyard.check.advice import advise
+from dagyard.check.advice import differences_in
 from dagyard.embedded import toolchain
 from dagyard.embedded.probe import probe_sandbox
 from dagyard.errors import InvalidError, StartError
@@ -94,7 +95,7 @@ def check(folder: Path, dialect: int | None, choices: Choices, *, offline: bool)
     (home := config.cache_folder() / "check").mkdir(mode=0o700, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=home, ignore_cleanup_errors=True) as scratch:
         (unpacked := Path(scratch, "tree")).mkdir()
-        warnings = archives.write(archives.folder_entries(folder, leave_out=home), unpacked)
+        warnings = archives.write(folders.entries(folder, leave_out=home), unpacked)
         root = layout.project_root(unpacked)
         warnings += layout.drop_stray_links(root)
         layout.settle(root)
@@ -112,18 +113,17 @@ def check(folder: Path, dialect: int | None, choices: Choices, *, offline: bool)
             )
             try:
                 setup = reports.read_container_files(sandbox, found.files)
-                parsed = reports.parse_all(sandbox, reports.discover(sandbox), _EmptyProject)
+                parsed = reports.parse_all(sandbox, reports.discover(sandbox).files, _EmptyProject)
             finally:
                 sandbox.close()
         except (SandboxError, ProcessError) as error:
             raise StartError(f"The sandbox failed: {error}.") from None
-        advice, inside = advise(root, setup.services), root.relative_to(unpacked)
+        differences, inside = list(differences_in(root, setup.services)), root.relative_to(unpacked)
+        named = {*mentions(root), *(read.partition(":")[::2] for report in parsed.values() for read in report.reads)}
 
     problems: dict[str, Problem] = {path: each.parsed.problem for path, each in parsed.items() if each.parsed.problem}
     dags = reports.settle_claims(parsed, {}, {}, problems)
     errors += [{"file": path, "line": each.line, "message": each.message} for path, each in sorted(problems.items())]
-    for kind, _, name in (read.partition(":") for report in parsed.values() for read in report.reads):
-        (advice.variables if kind == "variable" else advice.connections).add(name)
 
     def placed(entry: Json) -> Json:
         return entry | {"file": entry["file"] and str(inside / entry["file"])}
@@ -140,9 +140,10 @@ def check(folder: Path, dialect: int | None, choices: Choices, *, offline: bool)
         "python": locked.python,
         "packages": locked.versions(),
         "packages_added": found.added,
-        "variables": sorted(advice.variables),
-        "connections": sorted(advice.connections),
-        "differences": [placed(note._asdict()) for note in advice.differences],
+        "variables": sorted(name for kind, name in named if kind == "variable"),
+        "connections": sorted(name for kind, name in named if kind == "connection"),
+        "environment": sorted(name for kind, name in named if kind == "environment"),
+        "differences": [placed(note._asdict()) for note in differences],
         "warnings": [*warnings, *found.notes, *sorted({text for _, spec in dags.values() for text in spec.warnings})],
         "ignored_settings": found.ignored_settings,
         "container_setup": {

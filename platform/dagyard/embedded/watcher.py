@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+import math
 import sys
-import time
 from pathlib import Path
 
 import django
@@ -14,24 +14,23 @@ from django_scopes import scope
 
 from dagyard.embedded.prepare import ORGANIZATION
 from dagyard.errors import InvalidError
+from dagyard.terminal import plain
 
 
 def _deploy(folder: Path) -> None:
     from apps.accounts.models import Organization
-    from apps.deployments.services import deployment_from_folder
+    from apps.deployments.services import deployment_from_folder, deployment_wait
     from apps.projects.models import Project
 
     project, _ = Project.objects.get_or_create(organization=Organization.objects.get(slug=ORGANIZATION), slug="starter")
     with scope(project=project):
         if not (deployment := deployment_from_folder(project=project, folder=folder)):
             return
-        while deployment.status == deployment.Status.BUILDING:
-            time.sleep(0.1)
-            deployment.refresh_from_db()
+        deployment_wait(deployment, math.inf)
         print(f"Deployment {deployment.number} is {deployment.status}: {settings.BASE_URL}{project.url('dags')}")
         for error in deployment.errors():
             line = f", line {error['line']}" if error["line"] else ""
-            print(f"  {error['file']}{line}: {error['message']}")
+            print(plain(f"  {error['file']}{line}: {error['message']}"))
 
 
 def main(folder: Path) -> None:

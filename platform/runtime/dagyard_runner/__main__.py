@@ -2,7 +2,6 @@
 
 import gc
 import os
-import socket
 import sys
 from contextlib import suppress
 
@@ -11,10 +10,7 @@ from dagyard_runner import environment, fork_server, working_copy
 
 
 def main() -> None:
-    control = socket.socket(fileno=os.dup(0))
-    with open(os.devnull, "rb") as nothing:
-        os.dup2(nothing.fileno(), 0)
-    environment.receive(control)
+    environment.receive(control := environment.control_socket())
     from dagyard_runner import loader, orders  # `airflow` reads its settings as it is imported.
 
     working_copy.populate(wire.SOURCE, wire.HOME)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import json
 import os
 import re
@@ -171,10 +172,10 @@ class _Reader:
                     self.skip(line.strip() if instruction.upper() in ("COPY", "ADD") else instruction)
 
     def dotenv(self, path: Path) -> None:
-        for line in _text(path).splitlines():
-            if match := re.fullmatch(r"\s*(?:export\s+)?(\w+)\s*=\s*(.*?)\s*", line):
-                quoted = re.match(r"([\"'])(.*)\1", match[2])
-                self.variable(match[1], quoted[2] if quoted else re.sub(r"\s+#.*", "", match[2]))
+        from dotenv import dotenv_values
+
+        for name, value in dotenv_values(stream=io.StringIO(_text(path)), interpolate=False).items():
+            self.variable(name, value or "")
 
     def compose(self, path: Path) -> None:
         import yaml

@@ -8,6 +8,7 @@ import socket
 import sys
 import time
 from pathlib import Path
+from typing import Any
 
 _BUNDLE = "/dev/shm/certificates.pem"
 # Each library has a name of its own for it.
@@ -22,10 +23,24 @@ _NAMES_OF_THE_BUNDLE = (
 _JAVA = "/opt/programs/lib/jvm"
 
 
-def receive(control: socket.socket) -> None:
-    with open(socket.recv_fds(control, 1, 1)[1][0]) as file:
+def control_socket() -> socket.socket:
+    """It comes as standard input, which no program that we start may inherit."""
+    control = socket.socket(fileno=os.dup(0))
+    with open(os.devnull, "rb") as nothing:
+        os.dup2(nothing.fileno(), 0)
+    return control
+
+
+def handed(control: socket.socket) -> tuple[Any, list[int]]:
+    """What the host gave to `Jail.hand`."""
+    first, *descriptors = socket.recv_fds(control, 1, 3)[1]
+    with open(first) as file:
         file.seek(0)
-        variables = json.load(file)
+        return json.load(file), descriptors
+
+
+def receive(control: socket.socket) -> None:
+    variables, _ = handed(control)
     if extra := variables.pop("DAGYARD_CERTIFICATES", ""):
         system = Path(sys.base_prefix, "ssl/cacert.pem").read_text()
         Path(_BUNDLE).write_text(f"{system}\n{extra}\n")

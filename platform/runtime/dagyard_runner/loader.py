@@ -25,6 +25,7 @@ from dagyard_runner.watch import Watch
 
 _OURS = str(Path(__file__).parent.parent)
 _POLICIES = "airflow_local_settings"
+_ZIPPED_BYTES = 100_000_000
 _Ignore = Callable[[Path], bool]
 
 
@@ -55,6 +56,11 @@ def discover() -> list[str]:
     found: list[str] = []
     takes_all = not conf.obeyed("core", "dag_discovery_safe_mode")
 
+    def consider(path: Path, text: bytes) -> None:
+        text = text.lower().replace(b"\0", b"")  # So that UTF-16 gets its error.
+        if takes_all or (b"airflow" in text and (b"dag" in text or b"asset" in text)):
+            found.append(str(path.relative_to(wire.SOURCE)))
+
     def visit(folder: Path, ignores: list[_Ignore]) -> None:
         if (folder / ".airflowignore").is_file():
             ignores = [*ignores, _ignore_file(folder)]
@@ -67,9 +73,13 @@ def discover() -> list[str]:
                     seen.add(real)
                     visit(path, ignores)
             elif path.suffix == ".py" and path.is_file():
-                text = path.read_bytes().lower().replace(b"\0", b"")  # So that UTF-16 gets its error.
-                if takes_all or (b"airflow" in text and (b"dag" in text or b"asset" in text)):
-                    found.append(str(path.relative_to(wire.SOURCE)))
+                consider(path, path.read_bytes())
+            elif path.suffix.lower() == ".zip":
+                from dagyard_core.zipped import zipped_modules
+
+                for name, text in zipped_modules(path, _ZIPPED_BYTES):
+                    if "/" not in name:
+                        consider(path / name, text)
 
     top = Path(wire.SOURCE, os.path.relpath(settings.DAGS_FOLDER, wire.HOME))
     seen: set[Path] = set()
@@ -79,6 +89,10 @@ def discover() -> list[str]:
 
 def import_file(path: str) -> ModuleType:
     """Under a name of its own, so that a/etl.py and b/etl.py stay apart."""
+    if (folder := os.path.dirname(path)).lower().endswith(".zip") and os.path.isfile(folder):
+        sys.path.insert(0, folder)  # As in Airflow, under its plain name.
+        sys.modules.pop(Path(path).stem, None)
+        return importlib.import_module(Path(path).stem)
     stem = re.sub(r"\W", "_", Path(path).stem)
     name = f"unusual_prefix_{hashlib.sha1(os.fsencode(path), usedforsecurity=False).hexdigest()}_{stem}"
     spec = importlib.util.spec_from_file_location(name, path)
@@ -126,6 +140,16 @@ def load(relative: str, *, watch_clock: bool = False) -> File:
         return File(file.path, file.watch, problem=problem(error, file.path), libraries=mark.since())
     file.libraries = mark.since()
     return file
+
+
+def check_syntax(files: list[str]) -> dict[str, wire.Problem]:
+    problems = {}
+    for name in files:
+        try:
+            compile(Path(wire.SOURCE, name).read_bytes(), f"{wire.HOME}/{name}", "exec", dont_inherit=True)
+        except (SyntaxError, ValueError) as error:
+            problems[name] = problem(error, f"{wire.HOME}/{name}")
+    return problems
 
 
 def _how_to_add(module: str) -> str:

@@ -20,6 +20,7 @@ from dagyard_core import timetables, wire
 from dagyard_runner import fork_server, host, libraries, loader, watch
 from dagyard_runner.describe import describe, shape_of
 from dagyard_runner.task import run_callbacks, run_task
+from dagyard_runner.working_copy import is_written
 
 # Airflow parses a file this often, so that is how old a start_date that follows the clock can be.
 _CLOCK_SLACK = timedelta(seconds=30)
@@ -70,7 +71,10 @@ def _obey(channel: socket.socket) -> None:
         body = order["body"]
         match order["op"]:
             case "discover":
-                return host.done(wire.Discovered(loader.discover()))
+                written = [name for name in body["paths"] if is_written(name)]
+                return host.done(wire.Discovered(loader.discover(), written))
+            case "check_syntax":
+                return host.done(loader.check_syntax(**body))
             case "resolve" | "install":
                 return host.done(getattr(importlib.import_module("dagyard_runner.packages"), order["op"])(**body))
             case "read_container_files":
@@ -117,6 +121,7 @@ def _become_fork_server() -> None:
 
 
 def _parse(file: str) -> wire.Parsed:
+    sys.meta_path.insert(0, sought := watch.Sought())
     loaded = loader.load(file, watch_clock=True)
     specs = []
     for dag in loaded.dags.values():
@@ -125,7 +130,8 @@ def _parse(file: str) -> wire.Parsed:
         except Exception as error:
             return wire.Parsed((), loader.problem(error, loaded.path, dag.line), loaded.watch.volatile)
     lines = {dag.dag_id: dag.line for dag in loaded.dags.values()}
-    return wire.Parsed(tuple(specs), loaded.problem, loaded.watch.volatile, lines, loaded.libraries)
+    footprint = wire.Footprint(tuple(loaded.watch.paths), tuple(sought.names))
+    return wire.Parsed(tuple(specs), loaded.problem, loaded.watch.volatile, lines, loaded.libraries, footprint)
 
 
 def _check(loaded: loader.File, dag_id: str, shape: str | None) -> tuple[DAG | None, wire.Loaded]:

@@ -8,6 +8,7 @@ import random
 import sys
 import threading
 from collections.abc import Callable
+from importlib.util import source_from_cache
 from types import FrameType
 from typing import Any
 
@@ -32,6 +33,7 @@ class Watch:
         self.volatile = False  # It read something that can change.
         self.leaves_traces = False  # A fork of this process would not be like a fresh import.
         self.read_clock = False
+        self.paths: set[str] = set()  # Those of the deployment that it read or looked at.
         self._deployed_files: dict[str, object] = {}
         self._clock = clock
         self._on = False
@@ -101,8 +103,8 @@ class Watch:
             self.volatile = True
         elif event in ("open", "os.listdir", "os.scandir") or event in _CHANGES:
             if sys._getframe(1).f_code.co_filename.startswith("<frozen importlib"):
-                if event == "open" and str(arguments[0]).endswith(".py"):
-                    self._read(arguments[0], listing=False)
+                if event == "open" and (name := str(arguments[0])).endswith((".py", ".pyc")):
+                    self._read(source_from_cache(name) if "/__pycache__/" in name else name, listing=False)
             elif event in _CHANGES or (event == "open" and arguments[2] & (os.O_WRONLY | os.O_RDWR)):
                 self.leaves_traces = True
             else:
@@ -118,6 +120,8 @@ class Watch:
         deployed = name.replace(wire.HOME, wire.SOURCE, 1)
         untouched = name != deployed and stamp(deployed) and (os.path.isdir(deployed) or stamp(deployed) == stamp(name))
         self.volatile |= listing or not untouched
+        if untouched:
+            self.paths |= {os.path.relpath(each, wire.HOME) for each in (name, os.path.realpath(name))}
         if untouched and not os.path.isdir(deployed):
             self._deployed_files[name] = stamp(name)
         self._on = True
@@ -132,6 +136,17 @@ class Watch:
         if caller and caller.f_code.co_filename.startswith(wire.HOME):
             self.read_clock = True
             sys.setprofile(None)
+
+
+class Sought:
+    """A finder that finds nothing, and notes each module's name that a file of the project could have."""
+
+    def __init__(self) -> None:
+        self.names: set[str] = set()
+
+    def find_spec(self, name: str, path: Any = None, target: Any = None) -> None:
+        if path is None or any(str(folder).startswith((wire.HOME, "/usr/local/airflow")) for folder in path):
+            self.names.add(name.rpartition(".")[2])
 
 
 def _numpy_seed() -> object:

@@ -12,6 +12,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from dagyard_core import wire
+
 _POPULATED = ".dagyard-populated"
 _CARRIED = ".dagyard-carried"
 
@@ -45,6 +47,12 @@ def stamp(path: str | Path) -> tuple[int, int] | None:
     except (OSError, ValueError):
         return None
     return status.st_size, status.st_mtime_ns
+
+
+def is_written(name: str) -> bool:
+    """Whether a task has changed or removed one of the deployment's files."""
+    deployed = f"{wire.SOURCE}/{name}"
+    return not os.path.isdir(deployed) and stamp(deployed) != stamp(f"{wire.HOME}/{name}")
 
 
 def _deploy_changed(old: Path, new: Path) -> bool:

@@ -13,14 +13,6 @@ from airflow.utils.module_loading import import_string
 from dagyard_core import connections
 from dagyard_runner import host as channel
 
-# Airflow stores these when it is installed. Here each holds until a project stores its own.
-_IMPLIED = {
-    "aws_default": {"conn_type": "aws"},
-    "fs_default": {"conn_type": "fs", "extra": '{"path": "/"}'},
-    "google_cloud_default": {"conn_type": "google_cloud_platform", "schema": "default"},
-    "sqlite_default": {"conn_type": "sqlite", "host": "/tmp/sqlite_default.db"},
-}
-
 
 class Connection(Table, columns="conn_id"):
     def __init__(
@@ -61,7 +53,7 @@ class Connection(Table, columns="conn_id"):
             return found  # type: ignore[no-any-return]
         if text := os.environ.get(f"AIRFLOW_CONN_{conn_id.upper()}", "").strip():
             return cls.from_text(text, conn_id)
-        if fields := channel.ask("connection_get", key=conn_id) or _IMPLIED.get(conn_id):
+        if fields := channel.ask("connection_get", key=conn_id) or connections.IMPLIED.get(conn_id):
             return cls(conn_id, **fields)
         raise AirflowNotFoundException(f"The Connection {conn_id} does not exist.")
 
