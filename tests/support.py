@@ -172,7 +172,7 @@ class Server:
         return Project(self, org, slug)
 
 
-def submit(session, url, page=None, files=None, **fields):
+def submit(session, url, /, page=None, files=None, **fields):
     """Send a page's form."""
     token = re.search(r'name="csrfmiddlewaretoken" value="(\w+)"', session.get(page or url).text)[1]
     return session.post(url, {"csrfmiddlewaretoken": token, **fields}, files=files)

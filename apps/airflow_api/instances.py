@@ -143,6 +143,7 @@ class InstanceDetail(InstanceView):
             state=TaskState(body["new_state"]),
             dry_run=body.get("dry_run", self.v1),
         )
+        named.refresh_from_db()
         return Response(self.describe(named)) if self.v1 else self.listing(changed or [named])
 
 

@@ -18,8 +18,12 @@ _SIGNS = [
     (3, "imports airflow.sdk", rb"^\s*(from|import) airflow\.sdk\b"),
     (2, "passes schedule_interval", rb"^[^#\n]*\bschedule_interval['\"]?\s*[=:]"),
     (2, "imports a path that Airflow 3 lacks", rb"^\s*from airflow\.(contrib|utils\.dates|operators\.\w+_operator)\b"),
-    (3, "names Airflow 3", rb"^[^#\n]*(apache-airflow(\[.*\])?\s*[=~>]=\s*3\b|apache/airflow:(slim-)?3\.)"),
-    (2, "names Airflow 1 or 2", rb"^[^#\n]*(apache-airflow(\[.*\])?\s*[=~]=\s*[12]\b|apache/airflow:(slim-)?[12]\.)"),
+    (3, "names Airflow 3", rb"^[^#\n]*(apache-airflow(\[.*\])?\s*[=~>]=\s*3\b|airflow:(slim-)?3\.|io/runtime:3\.)"),
+    (
+        2,
+        "names Airflow 1 or 2",
+        rb"^[^#\n]*(apache-airflow(\[.*\])?\s*[=~]=\s*[12]\b|airflow:(slim-)?[12]\.|astro-runtime:)",
+    ),
     (3, "imports Airflow 3's standard provider", rb"^\s*from airflow\.providers\.standard\b"),
 ]
 _MAY_SHOW_A_SIGN = re.compile(r".*\.py|requirements.*\.txt|pyproject\.toml|Dockerfile|.*compose.*\.ya?ml")
@@ -79,7 +83,11 @@ def infer_dialect(root: Path) -> tuple[int, str]:
         if _MAY_SHOW_A_SIGN.fullmatch(path.name) and path.is_file():
             with path.open("rb") as file:
                 lines = file.read(1 << 20).removeprefix(b"\xef\xbb\xbf").splitlines()
-            lines = [line[:300] for line in lines if b"airflow" in line or b"schedule_interval" in line]
+            lines = [
+                line[:300]
+                for line in lines
+                if b"airflow" in line or b"schedule_interval" in line or b"runtime:" in line
+            ]
             for rank, (_, _, pattern) in enumerate(_SIGNS):
                 if rank not in seen and any(re.match(pattern, line) for line in lines):
                     seen[rank] = path

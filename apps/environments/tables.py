@@ -106,6 +106,7 @@ COMPANIONS: dict[str, tuple[str, ...]] = {
     "pymysql": ("cryptography",),
     "astro-sdk-python": (PROVIDER + "sqlite", "aiohttp", "pyarrow", "setuptools"),
     "astronomer-cosmos": ("sqlalchemy", "httpx"),
+    "dag-factory": (PROVIDER + "common-sql", PROVIDER + "http"),
     PROVIDER + "amazon": ("sqlalchemy",),
     PROVIDER + "apache-hive": ("pandas",),
     PROVIDER + "cncf-kubernetes": ("sqlalchemy", "google-re2"),
@@ -145,8 +146,16 @@ SLOW_TO_BUILD = (
 # Airflow 2 holds SQLAlchemy below 2, and with it pandas. Code such as `engine.execute` depends on that.
 OF_AIRFLOW_2 = ("sqlalchemy<2", "pandas<2.2", "setuptools<80")
 # Pairs that install together and then fail to import: if the first holds, so must the second.
-IMPLIED = (("pandas<2.2.2", "numpy<2"), ("numpy<2", "pyarrow<21"), ("sqlalchemy<2", "snowflake-sqlalchemy<1.8"))
+IMPLIED = (
+    ("pandas<2.2.2", "numpy<2"),
+    ("numpy<2", "pyarrow<21"),
+    ("sqlalchemy<2", "snowflake-sqlalchemy<1.8"),
+    ("snowflake-sqlalchemy<1.4", "snowflake-sqlalchemy>=1.4"),
+    ("sshtunnel<=0.4.0", "paramiko<4"),
+    ("pysftp<=0.2.9", "paramiko<4"),
+)
 # The oldest that Dagyard's own `airflow` package runs on. Older pins come from freezing an Airflow of their time.
 FLOORS = {"croniter": "1", "jinja2": "3", "jsonschema": "3", "markupsafe": "2", "pathspec": "0.10", "pendulum": "2.1"}
-# Earlier releases take their pod generator from Airflow's core.
-FLOORS[PROVIDER + "cncf-kubernetes"] = "7.4"
+# Earlier releases of the first need the insides of Airflow's core, and of the second fail on Python 3.12.
+FLOORS[PROVIDER + "cncf-kubernetes"] = "7.13"
+FLOORS["six"] = "1.16"

@@ -14,6 +14,7 @@ from dagyard_core.masking import redact
 
 VALUE_BYTES = 100_000  # Linux starts no program with a variable of over 128 KB.
 TOTAL_BYTES = 1_000_000
+_SHORT_FOR_A_SECRET = re.compile(r"(?i)(^|_)(PASS|PWD?|KEY|PAT|DSN|AUTH|SALT)$")
 _OURS = re.compile(r"DAGYARD_.*|AIRFLOW_(HOME|CONFIG)|AIRFLOW__CORE__(DAGS|PLUGINS)_FOLDER|HOME|PYTHONHOME")
 
 
@@ -59,7 +60,7 @@ def _connection(name: str, text: str) -> Mapping[str, object]:
 
 def secrets_in(name: str, text: str) -> Iterator[str]:
     """By its name, or since it is a Connection or a URL with a password."""
-    yield from redact(name, text)[1]
+    yield from [text] if text and _SHORT_FOR_A_SECRET.search(name) else redact(name, text)[1]
     yield from re.findall(r"://[^\s:/@]*:([^\s/@]+)@", text)
     with suppress(ValueError):
         fields = _connection(name, text)

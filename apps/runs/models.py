@@ -9,6 +9,7 @@ from apps.dags.models import Dag, DagVersion
 from apps.deployments.models import Deployment
 from apps.projects.models import TenantModel
 from dagyard.db import JSONTextField
+from dagyard_core.spec import DEFAULT_POOL_SLOTS
 from dagyard_core.states import RunState
 
 ACTIVE_RUN_STATES = (RunState.QUEUED.value, RunState.RUNNING.value)
@@ -179,7 +180,7 @@ class Callback(TenantModel):
 class Pool(TenantModel):
     """`default_pool` is implied, with DEFAULT_SLOTS, until a project stores its own."""
 
-    DEFAULT_SLOTS = 128
+    DEFAULT_SLOTS = DEFAULT_POOL_SLOTS
 
     name = models.CharField(max_length=250)
     slots = models.IntegerField(help_text="-1 for no limit.")

@@ -13,7 +13,7 @@ from django.core.exceptions import ValidationError
 from django.db.models import Case, F, Q, QuerySet, When
 
 from apps.dags.models import Dag
-from apps.runs.models import DagRun, TaskInstance, XCom, describe_run
+from apps.runs.models import DagRun, Pool, TaskInstance, XCom, describe_run
 from apps.runs.xcoms import text_of
 from apps.vault.models import Connection, Secret, Variable
 from dagyard.errors import InvalidError
@@ -32,7 +32,7 @@ class Condition(msgspec.Struct):
 
 
 class Query(msgspec.Struct):
-    table: Literal["DagRun", "TaskInstance", "DagModel", "XCom", "Connection", "Variable"]
+    table: Literal["DagRun", "TaskInstance", "DagModel", "XCom", "Pool", "Connection", "Variable"]
     where: list[Condition]
     order: list[tuple[str, bool]]  # A column, and whether it descends.
     offset: Count = 0
@@ -115,6 +115,11 @@ TABLES = {
     ),
     "DagModel": Table(
         Dag.objects.all, _same("dag_id is_paused is_active") | {"next_dagrun": "next_interval_start"}, _dag
+    ),
+    "Pool": Table(
+        Pool.objects.all,
+        {"pool": "name", "slots": "slots"},
+        lambda pool, _: {"pool": pool.name, "slots": pool.slots, "description": pool.description},
     ),
     "Connection": Table(Connection.objects.all, {"conn_id": "key"}, _secret),
     "Variable": Table(Variable.objects.all, _same("key"), _secret),

@@ -24,7 +24,7 @@ from apps.dags.selectors import current_version
 from apps.projects.models import Project
 from apps.runs import inputs, state_store, xcoms
 from apps.runs.claims import Claim
-from apps.runs.editing import Selection, instances_clear
+from apps.runs.editing import Selection, instances_clear, instances_mark
 from apps.runs.models import TaskInstance, describe_run
 from apps.runs.services import run_trigger
 from apps.vault import services as vault
@@ -233,6 +233,27 @@ class TaskQuestions(ProjectQuestions):
     @question
     def triggering_events(self) -> list[dict[str, Any]]:
         return [describe_event(event) for event in events_behind(self.claim.run_pk)]
+
+    @question
+    def set_state(
+        self,
+        dag_id: str,
+        run_id: str,
+        task_id: str,
+        map_index: int,
+        state: Literal["success", "failed", "skipped"] | None,
+    ) -> None:
+        if not (dag := Dag.objects.filter(dag_id=dag_id).first()):
+            raise InvalidError(f"There is no DAG {dag_id}.")
+        which: dict[str, Any] = {
+            "dag": dag,
+            "runs": dag.runs.filter(run_id=run_id),
+            "selection": Selection([(task_id, map_index)]),
+        }
+        if state:
+            instances_mark(state=TaskState(state), **which)
+        else:
+            instances_clear(newest_version=False, **which)
 
     @question
     def state_get(self, asset: str | None, key: str) -> str | None:

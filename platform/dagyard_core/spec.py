@@ -16,7 +16,7 @@ from typing import Any, Literal
 from dagyard_core import limits
 from dagyard_core.trigger_rules import TriggerRule
 
-DEFAULT_POOL = "default_pool"
+DEFAULT_POOL, DEFAULT_POOL_SLOTS = "default_pool", 128
 _ID = re.compile(r"[\w.-]+")
 
 

@@ -87,7 +87,9 @@ def test_a_deployment_says_what_it_changes(project, visitor):
 def test_what_is_missing_is_filled_in_with_no_redeploy(project, visitor):
     deployment = project.deploy(
         {
-            "dags/v.py": code('Variable.get("optional", None)\ndag = DAG("v", description=Variable.get("re" + "gion"))'),
+            "dags/v.py": code(
+                'Variable.get("optional", None)\ndag = DAG("v", description=Variable.get("re" + "gion"))'
+            ),
             "dags/c.py": code(
                 'from airflow.hooks.base import BaseHook\ndag = DAG("c", description=BaseHook.get_connection("db").host)'
             ),
@@ -326,3 +328,14 @@ def test_the_deploy_command_exits_with_1_on_any_error(deploy, project, server, t
     ):
         done = deploy(*options)
         assert (done.returncode, words in done.stderr, "Traceback" in done.stderr) == (1, True, False)
+
+
+def test_a_project_deep_in_a_repository_has_the_paths_that_its_containers_had(project):
+    source = code("""
+        with DAG("talk", schedule=None):
+            BashOperator(task_id="say", bash_command="cd $AIRFLOW_HOME; echo + >> data/in; echo $(cat dags/q.sql data/in)")
+    """)
+    files = {"README": "", "airflow/dags/a.py": source, "airflow/dags/q.sql": "q", "airflow/data/in": "in"}
+    assert project.deploy(files).said() == "qin+"
+    assert project.deploy(files | {"airflow/dags/q.sql": "r"}).said() == "rin+ +"
+    assert project.deploy({name.replace("airflow", "moved"): text for name, text in files.items()}).said() == "qin+"

@@ -380,3 +380,35 @@ def test_operators_from_a_plugin_of_airflow_1_10(project):
         }
     )
     assert project.run("dag").xcom("b") == "staged"
+
+
+def test_queries_wrapped_in_sqlalchemy_and_set_state(project, networked):
+    project.deploy("""
+        from airflow.lineage.entities import File
+        from airflow.models import DagRun, Log, Pool, TaskInstance as TI
+        from airflow.api.client.local_client import Client
+        from airflow.settings import Session
+        from sqlalchemy import and_, desc, func, not_, or_
+        with DAG("d", schedule=None) as dag:
+            @task(outlets=[File("/tmp/x")])
+            def look(dag_run):
+                query = Session().query
+                dag_run.get_task_instance("later").set_state("skipped")
+                try:
+                    query(Log).filter(Log.dttm < 1).delete()
+                except Exception as error:
+                    refusal = str(error)[:19]
+                return [
+                    query(TI).order_by(desc(TI.task_id)).first().task_id,
+                    query(TI).filter(and_(TI.dag_id == "d", or_(TI.task_id == "a", not_(TI.state == "running")))).count(),
+                    query(func.min(TI.task_id)).filter(TI.task_id > "a").scalar(),
+                    query(func.count(DagRun.id)).scalar(),
+                    len(dag.get_task_instances()),
+                    Pool.get_pool("default_pool").slots,
+                    refusal,
+                ]
+            EmptyOperator(task_id="a") >> look() >> BashOperator(task_id="later", bash_command="false")
+    """)
+    run = project.run("d").succeeded()
+    assert run.xcom("look") == ["look", 2, "later", 1, 3, 128, "A query is on one o"]
+    assert run.states()["later"] == "skipped"

@@ -51,7 +51,7 @@ def lines(result: dict[str, Any]) -> Iterator[str]:
         (f"{kind}: {value if isinstance(value, str) else ', '.join(value)}" for kind, value in asked if value),
     )
     ignored = (
-        [f"{_count(len(names), 'setting')} of airflow.cfg change nothing here; --json lists them."]
+        [f"Settings of airflow.cfg that change nothing here: {len(names)}. --json lists them."]
         if (names := result["ignored_settings"])
         else []
     )

@@ -40,6 +40,7 @@ _DEFAULTS = {
     ("operators", "default_cpus"): "1",
     ("scheduler", "child_process_log_directory"): f"{AIRFLOW_HOME}/logs/scheduler",
     ("smtp", "smtp_mail_from"): "airflow@example.com",
+    ("webserver", "web_server_port"): "8080",
     ("webserver", "default_ui_timezone"): "UTC",
 }
 
@@ -115,3 +116,7 @@ class AirflowConfigParser:
 
 conf = AirflowConfigParser()
 get, getboolean, getint, getfloat, has_option = conf.get, conf.getboolean, conf.getint, conf.getfloat, conf.has_option
+
+
+def get_airflow_home() -> str:
+    return AIRFLOW_HOME

@@ -111,6 +111,10 @@ class AirflowClusterPolicySkipDag(AirflowException):
     """Leaves a DAG out, with no error."""
 
 
+class AirflowDagCycleException(AirflowException):
+    pass
+
+
 class DagNotFound(AirflowNotFoundException):
     pass
 

@@ -5,6 +5,12 @@ from __future__ import annotations
 # A module under `airflow.`, and the modules whose names it offers.
 ALIASES: dict[str, list[str]] = {
     "_shared.timezones.timezone": ["utils.timezone"],
+    **{f"api.common.{name}": ["models.absent"] for name in ("delete_dag", "mark_tasks", "experimental.mark_tasks")},
+    **{f"jobs.{name}": ["models.absent"] for name in ("base_job", "job")},
+    **{
+        f"models.{name}": ["models.absent"]
+        for name in "dagcode dataset errors log renderedtifields serialized_dag slamiss taskfail taskreschedule".split()  # noqa: SIM905
+    },
     "api.client.local_client": ["api.client"],
     "api.common.experimental.trigger_dag": ["api.common.trigger_dag"],
     "compat.functools": ["typing_compat"],
@@ -120,7 +126,8 @@ ALIASES: dict[str, list[str]] = {
     "timetables.interval": ["timetables.builtin"],
     "timetables.simple": ["timetables.builtin", "timetables.partitioned"],
     "timetables.trigger": ["timetables.builtin", "timetables.partitioned"],
-    "utils.db": ["utils.session"],
+    "utils.dag_cycle_tester": ["utils.helpers"],
+    "utils.db": ["utils.session", "models.absent"],
     "utils.edgemodifier": ["models.dependencies"],
     "utils.file": ["utils.process_utils"],
     "utils.hashlib_wrapper": ["typing_compat"],

@@ -14,6 +14,7 @@ def main() -> None:
     from dagyard_runner import loader, orders  # `airflow` reads its settings as it is imported.
 
     working_copy.populate(wire.SOURCE, wire.HOME)
+    working_copy.link_usual_paths(os.environ.get("AIRFLOW__CORE__DAGS_FOLDER", f"{wire.HOME}/dags"))
     for folder in (os.environ["HOME"], f"{wire.HOME}/logs"):
         with suppress(OSError):  # A task may have put a file there.
             os.mkdir(folder)

@@ -48,6 +48,7 @@ _OWN_SERVERS = (
     "webserver",
     "core",
 )
+_HOMES = (wire.HOME, "/usr/local/airflow")
 _VARIABLE = re.compile(r"\$\{(\w+)(?::?-([^}]*))?\}|\$(\w+)")
 
 
@@ -149,7 +150,9 @@ class _Reader:
                 self._pip(after)
             elif after and {"apt", "apt-get"} & {*before}:
                 self.programs(after)
-            elif words and words[0] not in ("apt", "apt-get", "rm", "set"):
+            elif {"venv", "virtualenv"} & {*words}:
+                self.skip(f"the virtual environment {words[-1]}. Its programs will be on the PATH, not in that folder.")
+            elif words and words[0] not in ("apt", "apt-get", "rm", "set", "source", ".", "deactivate"):
                 self.skip(f"RUN {words[0]} …")  # Its arguments may hold a secret.
 
     def dockerfile(self, path: Path) -> None:
@@ -177,6 +180,9 @@ class _Reader:
         for name, value in dotenv_values(stream=io.StringIO(_text(path)), interpolate=False).items():
             self.variable(name, value or "")
 
+    def astro(self, path: Path) -> None:
+        self.skip("its Variables, Connections and pools. Give the file to the Import page.")
+
     def compose(self, path: Path) -> None:
         import yaml
 
@@ -189,6 +195,12 @@ class _Reader:
             variables = _merged(variables)
             if "airflow" in f"{name} {service.get('image')} {[*variables]}".lower() and "postgres" not in name:
                 self.image(self.expand(str(service.get("image"))))
+                for volume in (each for each in service.get("volumes") or () if isinstance(each, str)):
+                    source, _, target = self.expand(volume).partition(":")
+                    if os.path.split(target.partition(":")[0].rstrip("/")) not in [
+                        (home, Path(source).name) for home in _HOMES
+                    ]:
+                        self.skip(f"the volume {volume}")
                 for key, value in variables.items():
                     self.variable(key, str(value))
             else:
@@ -217,6 +229,7 @@ def _found() -> Iterator[tuple[str, Path]]:
         "dockerfile": r"(dockerfile|containerfile)([.-]airflow)?|airflow\.dockerfile",
         "packages": r"packages\.txt",
         "dotenv": r"\.env",
+        "astro": r"airflow_settings\.ya?ml",
         "compose": r"(docker-)?compose([.-]airflow)?\.ya?ml",
     }.items():
         yield from ((kind, path) for path in paths if re.fullmatch(pattern, path.name.lower()))

@@ -155,6 +155,15 @@ def check_syntax(files: list[str]) -> dict[str, wire.Problem]:
 def _how_to_add(module: str) -> str:
     if module.startswith("airflow.") and not module.startswith("airflow.providers"):
         return ". Dagyard's airflow package has no such module."
+    if "." not in module and module.isidentifier():
+        for path in (
+            each
+            for depth in ("*", "*/*")
+            for end in ("/", ".py")
+            for each in Path(wire.SOURCE).glob(f"{depth}/{module}{end}")
+        ):
+            folder = path.parent.relative_to(wire.SOURCE)
+            return f". If it is the one in {folder}, set the environment variable PYTHONPATH to {wire.HOME}/{folder}."
     return ". If a package provides it, add that package to the project's requirements.txt and deploy again."
 
 

@@ -16,6 +16,7 @@ from dagyard_core import wire
 
 _POPULATED = ".dagyard-populated"
 _CARRIED = ".dagyard-carried"
+_OUR_LINK = 10**9  # The time that marks one as made here, and so not to be carried.
 
 
 @contextmanager
@@ -38,6 +39,22 @@ def populate(source: str | Path, copy: str | Path) -> None:
                 shutil.rmtree(path) if path.is_dir() and not path.is_symlink() else path.unlink()
             shutil.copytree(source, copy, symlinks=True, dirs_exist_ok=True)
             os.write(marker, b"yes\n")
+
+
+def link_usual_paths(dags_folder: str) -> None:
+    """Wherever a repository keeps its DAG folder and those beside it, Airflow's containers mount them in its home."""
+    dags = Path(os.path.relpath(dags_folder, wire.HOME))
+    beside = (
+        [dags.parent / path.name for path in Path(wire.SOURCE, dags.parent).iterdir() if path.is_dir()]
+        if dags.parent.parts
+        else []
+    )
+    for name, target in (("dags", dags), *((path.name, path) for path in beside)):
+        if Path(name) == target:
+            continue
+        with suppress(OSError):  # The project or a task has something there already.
+            os.symlink(target, link := f"{wire.HOME}/{name}")
+            os.utime(link, ns=(_OUR_LINK, _OUR_LINK), follow_symlinks=False)
 
 
 def stamp(path: str | Path) -> tuple[int, int] | None:
@@ -80,7 +97,9 @@ def carry(old_source: Path, old_copy: Path, new_source: Path, new_copy: Path) ->
                 carried[str(here)] = None
             for path in (here / name for name in (*files, *links) if name not in (_POPULATED, _CARRIED)):
                 written = stamp(old_copy / path)
-                if not written or written == stamp(old_source / path) or list(written) == carried.get(str(path)):
+                if not written or written[1] == _OUR_LINK or written == stamp(old_source / path):
+                    continue
+                if list(written) == carried.get(str(path)):
                     continue
                 carried[str(path)] = written
                 present = stamp(new_copy / path)

@@ -26,7 +26,11 @@ def old_name(module: str, name: str) -> Any:
 
     if ":" in entry:
         home, new = entry.split(":")
-        found = adapters.adapt(name, getattr(importlib.import_module(f"airflow.{home}"), new))
+        try:
+            source = importlib.import_module(f"airflow.{home}")
+        except AttributeError as error:  # Python would take it to mean that there is no such name, and hide it.
+            raise ImportError(f"airflow.{home} cannot be imported: {error}") from error
+        found = adapters.adapt(name, getattr(source, new))
     elif name in removed_names.ADAPTED:
         found = adapters.rebuild(name)
     else:
@@ -43,7 +47,7 @@ class _ProviderLoader(SourceFileLoader):
         short = module.__name__.removeprefix("airflow.")
         if short.endswith(".version_compat"):
             return self._under_another_version(module)
-        from airflow.legacy.patches import FALLBACKS, PATCHES
+        from airflow.legacy.patches import FALLBACKS, PATCHES, list_the_version
 
         try:
             super().exec_module(module)
@@ -51,6 +55,8 @@ class _ProviderLoader(SourceFileLoader):
             if short not in FALLBACKS:
                 raise
             FALLBACKS[short](module)
+        if short.endswith(".get_provider_info"):
+            list_the_version(module)
         if short in removed_names.table() and "__getattr__" not in vars(module):
             vars(module)["__getattr__"] = functools.partial(old_name, module.__name__)
         return PATCHES[short](module) if short in PATCHES else None

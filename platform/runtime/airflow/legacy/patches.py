@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import inspect
 import os
+import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -57,6 +58,12 @@ def _links_to_nowhere(module: Any) -> None:
     """In older releases this module adds a page to Airflow's web server. Operators take from it only their links."""
     for name in ("WorkflowJobRunLink", "WorkflowJobRepairAllFailedLink", "WorkflowJobRepairSingleTaskLink"):
         setattr(module, name, type(name, (BaseOperatorLink,), {"name": name, "get_link": lambda *_, **__: None}))
+
+
+def list_the_version(module: Any) -> None:
+    """For any provider's `get_provider_info`, where libraries such as dag-factory look for it."""
+    info, version = module.get_provider_info, getattr(sys.modules[module.__package__], "__version__", "0")
+    module.get_provider_info = lambda: {"versions": [version]} | info()
 
 
 # For a module that cannot be imported here.

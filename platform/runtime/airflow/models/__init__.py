@@ -5,6 +5,6 @@ __getattr__ = aliases.exports(
     [
         "models.dag", "models.baseoperator", "models.variable", "models.connection", "models.param", "models.dagrun",
         "models.taskinstance", "models.xcom", "models.skipmixin", "models.mappedoperator", "models.dagmodel",
-        "models.dagbag",
+        "models.dagbag", "models.pool", "models.absent",
     ],
 )  # fmt: skip

@@ -6,7 +6,7 @@ import functools
 import inspect
 import os
 import sys
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from datetime import datetime, timedelta
 from graphlib import TopologicalSorter
 from types import FrameType
@@ -21,6 +21,7 @@ from airflow.models import scope
 from airflow.models.dagmodel import DagModel
 from airflow.models.dagrun import DagRun, last_run
 from airflow.models.param import DagParam, ParamsDict
+from airflow.models.query import Column, Query
 from airflow.timetables import builtin
 from airflow.timetables.base import DagRunInfo, DataInterval, TimeRestriction
 from airflow.utils import timezone
@@ -29,6 +30,7 @@ from airflow.utils.task_group import TaskGroup
 from airflow.utils.types import NOTSET
 from dagyard_core.graph import reachable
 from dagyard_core.spec import check_id
+from dagyard_core.ticks import PRESETS
 
 if TYPE_CHECKING:
     from airflow.models.baseoperator import BaseOperator
@@ -209,6 +211,32 @@ class DAG(_Arguments, LoggingMixin):
         return list(self.task_dict)
 
     @property
+    def task_count(self) -> int:
+        return len(self.task_dict)
+
+    @property
+    def normalized_schedule_interval(self) -> Any:
+        schedule = self.schedule_interval
+        return (
+            None if schedule == "@once" else PRESETS.get(schedule, schedule) if isinstance(schedule, str) else schedule
+        )
+
+    @property
+    def filepath(self) -> str:
+        return self.relative_fileloc
+
+    def get_tree_view(self) -> str:
+        def lines(tasks: Iterable[BaseOperator], depth: int) -> Iterator[str]:
+            for task in sorted(tasks, key=lambda each: each.task_id):
+                yield f"{'    ' * depth}{task}\n"
+                yield from lines(task.downstream_list, depth + 1)
+
+        return "".join(lines(self.roots, 0))
+
+    def tree_view(self) -> None:
+        print(self.get_tree_view(), end="")
+
+    @property
     def roots(self) -> list[BaseOperator]:
         return [task for task in self.tasks if not task.upstream_task_ids]
 
@@ -263,6 +291,27 @@ class DAG(_Arguments, LoggingMixin):
     def get_last_dagrun(self, session: object = None, include_externally_triggered: bool = False) -> DagRun | None:
         return last_run(self.dag_id, include_externally_triggered)
 
+    def get_is_paused(self, session: object = None) -> bool | None:
+        return model.is_paused if (model := DagModel.get_dagmodel(self.dag_id)) else None
+
+    def get_latest_execution_date(self, session: object = None) -> datetime | None:
+        return run.logical_date if (run := last_run(self.dag_id, True)) else None
+
+    is_paused = property(get_is_paused)
+    latest_execution_date = property(get_latest_execution_date)
+
+    def get_task_instances(
+        self, start_date: Any = None, end_date: Any = None, state: Any = None, session: object = None
+    ) -> list[Any]:
+        from airflow.models.taskinstance import TaskInstance
+
+        date = Column(TaskInstance, "logical_date")
+        within = [
+            date >= (start_date or timezone.utcnow() - timedelta(days=30)),
+            date <= (end_date or timezone.utcnow()),
+        ]
+        return Query(TaskInstance).among(dag_id=self.dag_id, state=state or None).filter(*within).order_by(date).all()
+
     def get_active_runs(self) -> list[Any]:
         return [run.logical_date for run in DagRun.find(self.dag_id, state="running")]
 
@@ -293,6 +342,15 @@ class DAG(_Arguments, LoggingMixin):
 
     def previous_schedule(self, dttm: datetime) -> datetime | None:
         return builtin.neighbour(self.timetable, dttm, later=False)
+
+
+class DagContext:
+    push_context_managed_dag = staticmethod(DAG.__enter__)
+    get_current_dag = get_current = staticmethod(scope.current_dag)
+
+    @staticmethod
+    def pop_context_managed_dag() -> None:
+        scope.dags[-1].__exit__()
 
 
 _SOME_DAY = timezone.coerce_datetime(datetime(2000, 1, 1))

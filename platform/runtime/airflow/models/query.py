@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import importlib
 from collections.abc import Callable, Iterable, Iterator
 from datetime import datetime
 from typing import Any, ClassVar, NamedTuple, NoReturn
@@ -16,7 +17,15 @@ def _plain(value: Any) -> Any:
     return convert_to_utc(value).isoformat() if isinstance(value, datetime) else value
 
 
-class Condition(dict[str, Any]):
+class _Element:
+    def __clause_element__(self) -> Any:
+        """Lets SQLAlchemy's `and_`, `desc` or `func.max` wrap it. `_ours` takes it out again."""
+        element = importlib.import_module("sqlalchemy").column("dagyard")
+        element.of_dagyard = self
+        return element
+
+
+class Condition(_Element, dict[str, Any]):
     def __and__(self, other: Condition) -> Condition:
         return Condition(op="and", parts=[self, other])
 
@@ -32,7 +41,7 @@ class Order(NamedTuple):
     descending: bool
 
 
-class Column:
+class Column(_Element):
     """A class attribute to filter and order by. An instance's own attribute of the same name hides it."""
 
     def __init__(self, table: type[Table], name: str) -> None:
@@ -122,20 +131,50 @@ class Table:
         raise NotImplementedError
 
 
-def _refuse(*_: Any, **__: Any) -> NoReturn:
+def refuse(*_: Any, **__: Any) -> NoReturn:
     raise AirflowException(
         "Dagyard has no Airflow database to write to or to run SQL on. Read with session.query(…) or DagRun.find(). "
         "Write with Variable.set(), ti.xcom_push(), trigger_dag() or the REST API."
     )
 
 
+class _Aggregate(NamedTuple):
+    function: str
+    column: Column
+
+
+def _ours(element: Any) -> Any:
+    if not type(element).__module__.startswith("sqlalchemy."):
+        return element
+    if hasattr(element, "of_dagyard"):
+        return element.of_dagyard
+    parts = [_ours(each) for each in element.get_children()]
+    operator = getattr(getattr(element, "modifier", None) or getattr(element, "operator", None), "__name__", "")
+    if operator in ("and_", "or_"):
+        return Condition(
+            op=operator[:-1], parts=[each.is_(True) if isinstance(each, Column) else each for each in parts]
+        )
+    if len(parts) == 1 and operator in ("asc_op", "desc_op"):
+        return Order(parts[0].name, operator == "desc_op")
+    if len(parts) == 1 and operator == "inv":
+        return ~parts[0]
+    if len(parts) == 1 and element.__visit_name__ == "function" and element.name in ("count", "max", "min"):
+        return _Aggregate(element.name, parts[0])
+    if len(parts) == 1 and element.__visit_name__ in ("grouping", "clauselist", "label"):
+        return parts[0]
+    return refuse()
+
+
 class Query:
     def __init__(self, *entities: Any) -> None:
+        entities = tuple(map(_ours, entities))
+        self._aggregate = entities[0] if len(entities) == 1 and isinstance(entities[0], _Aggregate) else None
+        entities = (self._aggregate.column,) if self._aggregate else entities
         self._columns = [each for each in entities if isinstance(each, Column)]
         tables = {each.table if isinstance(each, Column) else each for each in entities}
         if len(tables) != 1 or not hasattr(table := tables.pop(), "table_name"):
             raise AirflowException(
-                "A query is on one of DagRun, TaskInstance, DagModel, XCom, Connection and Variable."
+                "A query is on one of DagRun, TaskInstance, DagModel, XCom, Pool, Connection and Variable."
             )
         self._table: type[Table] = table
         self._asked: dict[str, Any] = {"table": table.table_name, "where": [], "order": [], "offset": 0, "limit": None}
@@ -146,9 +185,9 @@ class Query:
         return other
 
     def filter(self, *conditions: Condition | Column) -> Query:
-        added = [each.is_(True) if isinstance(each, Column) else each for each in conditions]
+        added = [each.is_(True) if isinstance(each, Column) else each for each in map(_ours, conditions)]
         if not all(isinstance(each, Condition) for each in added):
-            _refuse()
+            refuse()
         return self._with(where=[*self._asked["where"], *added])
 
     def filter_by(self, **values: Any) -> Query:
@@ -163,7 +202,10 @@ class Query:
 
     def order_by(self, *orders: Order | Column) -> Query:
         return self._with(
-            order=[*self._asked["order"], *(each.asc() if isinstance(each, Column) else each for each in orders)]
+            order=[
+                *self._asked["order"],
+                *(each.asc() if isinstance(each, Column) else each for each in map(_ours, orders)),
+            ]
         )
 
     def limit(self, count: int) -> Query:
@@ -175,7 +217,16 @@ class Query:
     def count(self) -> int:
         return int(host.ask("find", query=self._asked | {"count": True}))
 
+    def _aggregated(self, function: str, column: Column) -> Any:
+        rows = self._with(order=[], limit=None).filter(column.is_not(None))
+        rows._aggregate = None
+        if function == "count":
+            return rows.count()
+        return rows.order_by(column.desc() if function == "max" else column.asc()).limit(1).scalar()
+
     def all(self) -> list[Any]:
+        if self._aggregate:
+            return [(self._aggregated(*self._aggregate),)]
         found = [self._table.from_row(row) for row in host.ask("find", query=self._asked)]
         if not self._columns:
             return found
@@ -189,7 +240,7 @@ class Query:
         return next(iter(self.limit(1)), None)
 
     def one_or_none(self) -> Any:
-        if len(found := self.limit(2).all()) > 1:
+        if len(found := self.limit(1 if self._asked["limit"] == 1 else 2).all()) > 1:
             raise AirflowException("The query found more than one row.")
         return found[0] if found else None
 
@@ -202,12 +253,12 @@ class Query:
         found = self.one_or_none()
         return found[0] if found and self._columns else found
 
-    update = delete = join = _refuse
+    update = delete = join = group_by = distinct = refuse
 
 
 class Session:
     query = Query
-    add = merge = delete = execute = scalar = scalars = connection = get_bind = _refuse
+    add = merge = delete = execute = scalar = scalars = connection = get_bind = refuse
 
     def __enter__(self) -> Session:
         return self

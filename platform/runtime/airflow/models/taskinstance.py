@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import socket
 from collections.abc import Iterable, Sized
 from datetime import datetime
@@ -56,6 +57,7 @@ class TaskInstance(LoggingMixin, Table, columns=_COLUMNS):
     """The one that is running, one that a query found, or with `TaskInstance(task, date)` one that is looked up."""
 
     task: BaseOperator
+    job_id, unixname = None, "airflow"
 
     def __init__(
         self, task: BaseOperator, execution_date: datetime | None = None, run_id: str | None = None, map_index: int = -1
@@ -94,12 +96,26 @@ class TaskInstance(LoggingMixin, Table, columns=_COLUMNS):
     def attach(self, task: BaseOperator) -> TaskInstance:
         self.task, self.dag_run.dag = task, task.dag
         self.pool, self.queue, self.operator = task.pool, task.queue, task.task_type
+        self.pid, self.queued_dttm, self.priority_weight = os.getpid(), self.start_date, task.priority_weight
         return self
 
     def current_state(self, session: object = None) -> TaskState | None:
         names = ("dag_id", "run_id", "task_id", "map_index")
         found = Query(TaskInstance).filter_by(**{name: getattr(self, name) for name in names}).first()
         return found.state if found else None
+
+    def set_state(self, state: str | None, session: object = None) -> bool:
+        """As marking or clearing it on its page does."""
+        host.ask(
+            "set_state",
+            dag_id=self.dag_id,
+            run_id=self.run_id,
+            task_id=self.task_id,
+            map_index=self.map_index,
+            state=state,
+        )
+        self.state = TaskState(state) if state else None
+        return True
 
     def refresh_from_db(self, session: object = None) -> None:
         self.state = self.current_state()
@@ -114,6 +130,10 @@ class TaskInstance(LoggingMixin, Table, columns=_COLUMNS):
     @property
     def previous_ti(self) -> TaskInstance | None:
         return self.get_previous_ti()
+
+    @property
+    def previous_ti_success(self) -> TaskInstance | None:
+        return self.get_previous_ti("success")
 
     def __repr__(self) -> str:
         index = f" map_index={self.map_index}" if self.map_index >= 0 else ""

@@ -4,9 +4,12 @@ import random
 import re
 import string
 from collections.abc import Iterable, Iterator, Sequence
+from graphlib import CycleError
 from typing import Any
 
-from airflow.exceptions import AirflowException
+import jinja2
+
+from airflow.exceptions import AirflowDagCycleException, AirflowException
 from airflow.models.dependencies import chain, cross_downstream
 from airflow.utils.types import NOTSET
 
@@ -70,3 +73,14 @@ def to_boolean(astring: str | None) -> bool:
 
 def get_random_string(length: int = 8, choices: str = string.ascii_letters + string.digits) -> str:
     return "".join(random.choices(choices, k=length))
+
+
+def parse_template_string(template_string: str) -> tuple[str | None, jinja2.Template | None]:
+    return (None, jinja2.Template(template_string)) if "{{" in template_string else (template_string, None)
+
+
+def check_cycle(dag: Any) -> None:
+    try:
+        dag.topological_sort()
+    except CycleError as error:
+        raise AirflowDagCycleException(f"The DAG {dag.dag_id} has a cycle: {error.args[1]}") from None
