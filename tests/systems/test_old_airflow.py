@@ -59,6 +59,7 @@ class Airflow:
         settings = {
             "CORE__LOAD_EXAMPLES": "False",
             "CORE__PARALLELISM": "2",
+            "CORE__FERNET_KEY": "",
             "API__AUTH_BACKENDS": "airflow.api.auth.backend.basic_auth",
             "CORE__SIMPLE_AUTH_MANAGER_USERS": "mover:admin",
             "CORE__SIMPLE_AUTH_MANAGER_PASSWORDS_FILE": str(home / "passwords"),

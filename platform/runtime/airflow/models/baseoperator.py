@@ -17,6 +17,7 @@ from airflow.models.templater import Templater
 from airflow.models.xcom import XCOM_RETURN_KEY
 from airflow.models.xcom_arg import PlainXComArg, references
 from airflow.utils import timezone
+from airflow.utils.decorators import spell_out
 from airflow.utils.log.logging_mixin import LoggingMixin
 from airflow.utils.module_loading import import_string
 from airflow.utils.weight_rule import WeightRule
@@ -411,3 +412,6 @@ class BaseOperatorLink:
 
     def get_link(self, operator: BaseOperator, *, ti_key: Any) -> str | None:
         raise NotImplementedError(f"{type(self).__name__} has no get_link() method.")
+
+
+spell_out(BaseOperator.__init__, [*ARGUMENTS, *PLACEMENT])

@@ -25,6 +25,7 @@ from airflow.models.query import Column, Query
 from airflow.timetables import builtin
 from airflow.timetables.base import DagRunInfo, DataInterval, TimeRestriction
 from airflow.utils import timezone
+from airflow.utils.decorators import spell_out
 from airflow.utils.log.logging_mixin import LoggingMixin
 from airflow.utils.task_group import TaskGroup
 from airflow.utils.types import NOTSET
@@ -342,6 +343,9 @@ class DAG(_Arguments, LoggingMixin):
 
     def previous_schedule(self, dttm: datetime) -> datetime | None:
         return builtin.neighbour(self.timetable, dttm, later=False)
+
+
+spell_out(DAG.__init__, [*_Arguments.__annotations__, *_RENAMED])
 
 
 class DagContext:
