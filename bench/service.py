@@ -13,9 +13,11 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent / "tests"))
 
-from support import Run, Server, code, moment, until
+from git_servers import GitServers
+from support import Project, Run, Server, code, free_port, http, moment, until
 
 Figures = Iterator[tuple[str, float]]
+GIT_PORTS = {f"git_{scheme}": free_port() for scheme in ("http", "https", "ssh")}
 BENCHMARKS: dict[str, Callable[[Server], Figures]] = {}
 
 
@@ -143,6 +145,39 @@ def packages(server: Server) -> Figures:
 
 
 @benchmark
+def push(server: Server) -> Figures:
+    """From a webhook to the API listing the changed DAG, for a change to one file."""
+    source = """
+        from common import DEFAULTS
+        with DAG("d%d", schedule="@daily", start_date=datetime(2024, 1, 1), description="%s", default_args=DEFAULTS):
+            first, *rest = [BashOperator(task_id=f"t{n}", bash_command="true") for n in range(5)]
+            first >> rest
+    """
+    with tempfile.TemporaryDirectory() as home, GitServers(Path(home), GIT_PORTS) as hosts:
+        for count in (50, 500, 5000):
+            files = {f"dags/team{n % 20}/d{n}.py": code(source % (n, "")) for n in range(count)}
+            repository, project = hosts.repository(files | {"dags/common.py": "DEFAULTS = {}"}), server.project()
+            git = project.own("PUT", "/git", url=repository.http)
+            yield f"{count} files, the first sync", milliseconds(until, project.dag_ids)
+
+            def wait(text: str, git: dict[str, str] = git, project: Project = project) -> None:
+                http().post(git["webhook_url"], headers={"X-Gitlab-Token": git["webhook_secret"]})
+                until(lambda: project.get("/dags/d0")["description"] == text)
+
+            times = []
+            for text in "abcde":
+                repository.commit({"dags/team0/d0.py": code(source % (0, text))})
+                time.sleep(count / 200)
+                times.append(milliseconds(wait, text))
+            yield f"{count} files, a push, median of 5", statistics.median(times)
+            yield f"{count} files, a rollback", milliseconds(project.own, "POST", "/deployments/5/activate")
+            target = ["--url", server.url, "--token", server.tokens["acme"], "--project", f"acme/{project.slug}"]
+            yield f"{count} files, dagyard deploy", milliseconds(server.run, "deploy", repository.folder, *target)
+            page = f"{project.page}/deployments/7"
+            yield f"{count} files, the deployment's page", milliseconds(server.visitor().get, page, repeat=5)
+
+
+@benchmark
 def commands(server: Server) -> Figures:
     yield "dagyard --help", milliseconds(server.run, "--help", repeat=3)
     yield "dagyard admin sign-in-link", milliseconds(server.sign_in_link, "owner@localhost", repeat=3)
@@ -152,6 +187,7 @@ def commands(server: Server) -> Figures:
 
 if __name__ == "__main__":
     for chosen in sys.argv[1:] or BENCHMARKS:
-        with tempfile.TemporaryDirectory() as folder, Server(Path(folder)) as running:
+        allowed = f"127.0.0.1:{GIT_PORTS['git_http']}"
+        with tempfile.TemporaryDirectory() as folder, Server(Path(folder), EGRESS_ALLOW=allowed) as running:
             for what, figure in BENCHMARKS[chosen](running):
                 print(f"{chosen:10}{what:44}{figure:10.1f}", flush=True)

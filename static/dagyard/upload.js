@@ -44,7 +44,7 @@ async function filesIn(entry) {
   return (await Promise.all(inside.map(filesIn))).flat();
 }
 
-document.getElementById("folder").addEventListener("change", ({ target }) => {
+document.getElementById("pick-folder").addEventListener("change", ({ target }) => {
   const files = [...target.files].map((file) => [file.webkitRelativePath, file]);
   if (files.length) sendFolder(files[0][0].split("/")[0], files);
 });

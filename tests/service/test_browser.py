@@ -8,7 +8,7 @@ from selenium import webdriver
 from selenium.common import NoSuchElementException, StaleElementReferenceException
 from selenium.webdriver.support.wait import WebDriverWait
 
-from support import PATIENCE, Project, Server, code, free_port, from_conda, zipped
+from support import PATIENCE, Project, Server, code, free_port, from_conda, says, zipped
 
 MINE = """
     with DAG("mine", schedule="@daily", start_date=datetime(2024, 1, 1), catchup=False):
@@ -85,3 +85,50 @@ def test_from_the_printed_link_to_a_green_run(tmp_path, browser):
         click("mine")
         see("table", "success")
         assert "bg-green" in browser.find_element("css selector", "table .badge").get_attribute("class")
+
+
+def test_a_folder_is_uploaded_and_a_file_in_it_edited(browser, server, project):
+    wait = WebDriverWait(browser, PATIENCE, 0.1, [NoSuchElementException, StaleElementReferenceException])
+
+    def see(selector, words):
+        wait.until(lambda _: words in browser.find_element("css selector", selector).text, f"no {words} in {selector}")
+
+    long_name = f"dags/{'é' * 70}.py"
+    files = {long_name: says("one"), ".gitignore": ".env", ".env": "SECRET=1", "env/pyvenv.cfg": "", "env/lib.py": ""}
+    browser.get(server.sign_in_link("owner@acme.example"))
+    browser.get(project.page)
+    browser.execute_script(  # The driver cannot choose a folder.
+        """const [chosen, input] = [new DataTransfer(), document.getElementById("pick-folder")];
+        for (const text of Object.values(arguments[0])) chosen.items.add(new File([text], "file"));
+        input.files = chosen.files;
+        Object.keys(arguments[0]).forEach((name, place) =>
+          Object.defineProperty(input.files[place], "webkitRelativePath", {value: `etl/${name}`}));
+        input.dispatchEvent(new Event("change"));""",
+        files,
+    )
+    see("h1", "active")
+    browser.get(f"{project.page}/files")
+    assert browser.find_element("css selector", ".list-group").text.split() == [".gitignore", long_name]
+
+    browser.find_element("link text", long_name).click()
+    wait.until(lambda _: browser.find_element("id", "numbers").text)
+    browser.find_element("id", "text").send_keys("if True:\noops")
+    browser.find_element("xpath", '//button[.="Check and deploy"]').click()
+    see("main", "NameError")
+    see("#numbers mark", str(says("").count("\n") + 2))
+    browser.find_element("xpath", '//button[.="Deploy with the error"]').click()
+    see(".diff", "+     oops")
+    browser.find_element("xpath", '//button[starts-with(., "Undo")]').click()
+    see("h1", "Deployment 1")
+    see("h1", "active")
+
+    browser.get(f"{project.page}/deployments")
+    browser.execute_script(
+        """const dataTransfer = new DataTransfer();
+        dataTransfer.items.add(new File([arguments[0]], "dropped.py"));
+        document.getElementById("upload").dispatchEvent(new DragEvent("drop", {dataTransfer}));""",
+        says("dropped", "dropped"),
+    )
+    see("h1", "Deployment 4")
+    see("h1", "active")
+    assert project.dag_ids() == ["dropped", "talk"]

@@ -35,7 +35,9 @@ def test_s3_to_hive_loads_rows_that_a_query_reads(project, s3, monkeypatch):
     assert project.run("dag", logical_date="2024-05-06T00:00:00Z").succeeded().xcom("read") == "2024-05-06\t3"
 
 
-def test_a_dbt_project_runs_from_bash_and_through_cosmos(project, postgres):
+@pytest.mark.parametrize("dialect", [2, 3])
+def test_a_dbt_project_runs_from_bash_and_through_cosmos(server, dialect, postgres):
+    project = server.project(dialect)
     project.setenv(
         DBT_PASSWORD=postgres["password"],
         DBT_SEND_ANONYMOUS_USAGE_STATS="false",

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from typing import Any
 
-from airflow.models.query import Column, refuse
+from airflow.models.query import Column, Discarded, refuse
 
 _TABLES = """Base DagCode DagPickle DagTag DagWarning DatasetAliasModel DatasetEvent DatasetModel ImportError Job
-BaseJob Log ParseImportError RenderedTaskInstanceFields SerializedDagModel SlaMiss TaskFail TaskReschedule Trigger"""
+BaseJob Log ParseImportError SerializedDagModel SlaMiss TaskFail TaskReschedule Trigger"""
 
 
 class _Absent(type):
@@ -18,4 +18,5 @@ class _Absent(type):
 
 
 vars().update({name: _Absent(name, (), {"__init__": refuse}) for name in _TABLES.split()})
+RenderedTaskInstanceFields = _Absent("RenderedTaskInstanceFields", (Discarded,), {})
 merge_conn = delete_dag = set_state = set_dag_run_state_to_failed = set_dag_run_state_to_success = refuse

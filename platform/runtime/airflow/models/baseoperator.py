@@ -315,6 +315,16 @@ class BaseOperator(_Arguments, Templater, DependencyMixin, LoggingMixin):
     def dag_id(self) -> str:
         return self._dag.dag_id if self._dag else f"adhoc_{self.owner}"
 
+    @functools.cached_property
+    def label(self) -> str:
+        return self.task_id.removeprefix(self.task_group.child_id("") if self.task_group else "")
+
+    def add_inlets(self, inlets: Iterable[Any]) -> None:
+        self.inlets += inlets
+
+    def add_outlets(self, outlets: Iterable[Any]) -> None:
+        self.outlets += outlets
+
     def has_dag(self) -> bool:
         return self._dag is not None
 

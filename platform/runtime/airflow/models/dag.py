@@ -197,6 +197,18 @@ class DAG(_Arguments, LoggingMixin):
     def has_task(self, task_id: str) -> bool:
         return task_id in self.task_dict
 
+    def has_task_group(self, task_group_id: str) -> bool:
+        return task_group_id in self.task_group_dict
+
+    def validate(self) -> None:
+        self.timetable.validate()
+
+    def get_run_data_interval(self, run: DagRun) -> DataInterval | None:
+        return run.data_interval
+
+    def get_dagruns_between(self, start_date: datetime, end_date: datetime, session: object = None) -> list[DagRun]:
+        return DagRun.find(self.dag_id, execution_start_date=start_date, execution_end_date=end_date)
+
     def set_dependency(self, upstream_task_id: str, downstream_task_id: str) -> None:
         self.get_task(upstream_task_id).set_downstream(self.get_task(downstream_task_id))
 

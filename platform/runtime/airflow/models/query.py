@@ -256,9 +256,31 @@ class Query:
     update = delete = join = group_by = distinct = refuse
 
 
+class Discarded:
+    """A row that only Airflow's pages would show. It can be written, to no effect. It is its own query too."""
+
+    def __init__(self, *_: Any, **__: Any) -> None:
+        pass
+
+    def filter(self, *_: Any, **__: Any) -> Discarded:
+        return self
+
+    def delete(self, *_: Any, **__: Any) -> int:
+        return 0
+
+    write = delete
+
+
 class Session:
-    query = Query
-    add = merge = delete = execute = scalar = scalars = connection = get_bind = refuse
+    def query(self, *entities: Any) -> Any:
+        return Discarded() if isinstance(entities[0], type) and issubclass(entities[0], Discarded) else Query(*entities)
+
+    def add(self, row: object) -> None:
+        if not isinstance(row, Discarded):
+            refuse()
+
+    merge = add
+    delete = execute = scalar = scalars = connection = get_bind = refuse
 
     def __enter__(self) -> Session:
         return self

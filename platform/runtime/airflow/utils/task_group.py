@@ -103,6 +103,21 @@ class TaskGroup(DependencyMixin):
         return self.group_id
 
     @property
+    def dag_id(self) -> str:
+        return self.dag.dag_id
+
+    @property
+    def task_group(self) -> TaskGroup | None:
+        return self.parent_group
+
+    def has_dag(self) -> bool:
+        return True
+
+    def get_task_group_dict(self) -> dict[str | None, TaskGroup]:
+        inner = (child.get_task_group_dict() for child in self.children.values() if isinstance(child, TaskGroup))
+        return {self.group_id: self} | {name: group for each in inner for name, group in each.items()}
+
+    @property
     def is_root(self) -> bool:
         return self.group_id is None
 
