@@ -6,6 +6,7 @@ import re
 import pytest
 from selenium import webdriver
 from selenium.common import NoSuchElementException, StaleElementReferenceException
+from selenium.webdriver import Keys
 from selenium.webdriver.support.wait import WebDriverWait
 
 from support import PATIENCE, Project, Server, code, free_port, from_conda, says, zipped
@@ -112,7 +113,7 @@ def test_a_folder_is_uploaded_and_a_file_in_it_edited(browser, server, project):
 
     browser.find_element("link text", long_name).click()
     wait.until(lambda _: browser.find_element("id", "numbers").text)
-    browser.find_element("id", "text").send_keys("if True:\noops")
+    browser.find_element("id", "text").send_keys("if True:", Keys.ENTER, "oops")
     browser.find_element("xpath", '//button[.="Check and deploy"]').click()
     see("main", "NameError")
     see("#numbers mark", str(says("").count("\n") + 2))

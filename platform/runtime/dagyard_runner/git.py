@@ -68,7 +68,7 @@ def _prepare(address: GitAddress, user: str, token: str, private_key: str, known
     os.environ.update(
         GIT_CONFIG_COUNT=str(len(config)),
         GIT_ALLOW_PROTOCOL="https:ssh" + ":http" * (address.scheme == "http"),
-        GIT_SSH_COMMAND="ssh -F none -o " + " -o ".join(ssh.split()),
+        GIT_SSH_COMMAND="ssh -F none -o LogLevel=ERROR -o " + " -o ".join(ssh.split()),
         GIT_TERMINAL_PROMPT="0",
         GIT_INDEX_FILE="/dev/shm/index",
         GIT_LITERAL_PATHSPECS="1",
