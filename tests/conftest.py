@@ -16,7 +16,9 @@ settings.load_profile("seeded")
 
 
 def pytest_addoption(parser):
-    parser.addoption("--slow", action="store_true", help="also run the tests of Hive, dbt, real Airflow and every provider")
+    parser.addoption(
+        "--slow", action="store_true", help="also run the tests of Hive, dbt, real Airflow and every provider"
+    )
 
 
 def pytest_runtest_setup(item):

@@ -158,12 +158,16 @@ def _kind_of(document: dict[str, Any], file_name: str) -> str:
     return "pools" if all("slots" in each for each in values) else "variables"
 
 
+def _unquoted(value: str) -> str:
+    """`airflow connections export` writes JSON bare, so a # in that starts no comment."""
+    return value if value.startswith("{") else next(parse_stream(io.StringIO(f"name={value}"))).value or ""
+
+
 def _lines(text: str, kind: str) -> list[Item]:
-    # `airflow connections export` quotes nothing, so a # there starts no comment.
-    pairs = [
-        line.partition("=")[::2] for line in map(str.strip, text.splitlines()) if line and not line.startswith("#")
+    pairs = [line.partition("=")[::2] for line in map(str.strip, text.splitlines()) if line and line[0] != "#"]
+    exported = [
+        _item("connections", name.strip(), _unquoted(value.strip())) for name, value in pairs[: _MOST_OF_ANY + 1]
     ]
-    exported = [_item("connections", name.strip(), value.strip()) for name, value in pairs[: _MOST_OF_ANY + 1]]
     is_export = any(item.name != item.name.upper() and " " not in item.name for item in exported)
     if kind == "connections" or (not kind and is_export and not any(item.problem for item in exported)):
         return exported

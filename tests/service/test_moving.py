@@ -66,6 +66,7 @@ def test_astros_settings_keep_their_values_as_typed(project):
         ("a.json", json.dumps({"db": DB}).encode("utf-16")),
         ("a.yaml", yaml.dump({"db": DB}).replace("\n", "\r\n").encode("utf-8-sig")),
         ("a.env", "db=postgres://me:p%20%23w%2F@h:5432/s\n"),
+        ("a.env", "db = 'postgres://me:p%20%23w%2F@h:5432/s'  # by hand\n"),
         ("a.env", f"db={json.dumps(DB)}\n"),
     ],
 )
