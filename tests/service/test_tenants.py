@@ -23,7 +23,7 @@ DAG = """
 
 @pytest.fixture(scope="module")
 def run(server):
-    project = server.project().deploy(DAG)
+    project = server.project().deploy("").deploy(DAG)
     project.setenv(SCRIPT="<script>alert(6)</script>").set("key")
     project.call("POST", "/connections", {"connection_id": "key", "conn_type": "http"})
     return project.run("dag", dag_run_id="run", conf={"note": "<script>alert(4)</script>"})
@@ -47,6 +47,7 @@ def urls(server, run):
         "run_id": "run",
         "task_id": "work",
         "key": "key",
+        "number": "2",
     }
     return [
         server.url + re.sub(r"<(?:\w+:)?(\w+)>", lambda match: names.get(match[1], "1"), route)
@@ -59,7 +60,12 @@ def test_another_organization_gets_404_and_a_stranger_must_sign_in_on_every_rout
     rival_program, rival_person = server.client("rival"), server.visitor("rival")
     assert len(urls) > 40
     for url in urls:
-        if "/api/" in url:
+        if url.endswith(
+            "/webhook"
+        ):  # Only its signature opens it, and it answers alike for a project that is not there.
+            assert {each.post(url).status_code for each in (rival_program, http())} == {403}
+            assert http().post(url.replace("acme", "nobody")).text == http().post(url).text
+        elif "/api/" in url:
             for method in ("GET", "POST", "PUT", "PATCH", "DELETE"):
                 assert rival_program.request(method, url, json={}).status_code in (404, 405), (method, url)
                 assert http().request(method, url, json={}).status_code == 401, (method, url)
@@ -70,7 +76,7 @@ def test_another_organization_gets_404_and_a_stranger_must_sign_in_on_every_rout
 
 
 def test_users_text_stays_text_on_every_page(urls, visitor):
-    pages = [visitor.get(url) for url in urls if "/api/" not in url]
+    pages = [visitor.get(url, params={"path": "dags/dag.py"}) for url in urls if "/api/" not in url]
     assert {page.status_code for page in pages} == {200, 405}
     html = "".join(page.text for page in pages if page.headers["Content-Type"].startswith("text/html"))
     assert "<script>alert" not in html
@@ -97,7 +103,15 @@ def test_a_query_with_no_scope_raises_on_every_tenant_table(server):
             except ScopeError:
                 pass
     """)
-    assert set(unguarded.split()) == {"auth", "contenttypes", "sessions", "accounts", "projects", "runs.Litter"}
+    assert set(unguarded.split()) == {
+        "auth",
+        "contenttypes",
+        "sessions",
+        "accounts",
+        "audit",
+        "projects",
+        "runs.Litter",
+    }
 
 
 def test_a_sign_in_link_works_once_and_a_password_works_after(server):
