@@ -97,7 +97,7 @@ OLD_ARGUMENTS = (
         r"auto_remove\s*=\s*(True|False)|(use_dill|skip_exit_code)\s*=",
         PROVIDER + "docker<4",
     ),
-    (r"SSHOperator|SSHHook", r"timeout\s*=", PROVIDER + "ssh<4"),
+    ("SSHHook", r"timeout\s*=", PROVIDER + "ssh<4"),
 )
 _DATABASES = tuple(PROVIDER + name for name in ("postgres", "mysql", "sqlite"))
 # What a package imports without requiring it, or is seldom of use without.
@@ -106,7 +106,7 @@ COMPANIONS: dict[str, tuple[str, ...]] = {
     "pymysql": ("cryptography",),
     "astro-sdk-python": (PROVIDER + "sqlite", "aiohttp", "pyarrow", "setuptools"),
     "astronomer-cosmos": ("sqlalchemy", "httpx"),
-    "dag-factory": (PROVIDER + "common-sql", PROVIDER + "http"),
+    "dag-factory": (PROVIDER + "common-sql",),
     PROVIDER + "amazon": ("sqlalchemy",),
     PROVIDER + "apache-hive": ("pandas",),
     PROVIDER + "cncf-kubernetes": ("sqlalchemy", "google-re2"),
@@ -152,6 +152,7 @@ IMPLIED = (
     ("sqlalchemy<2", "snowflake-sqlalchemy<1.8"),
     ("snowflake-sqlalchemy<1.4", "snowflake-sqlalchemy>=1.4"),
     ("sshtunnel<=0.4.0", "paramiko<4"),
+    (PROVIDER + "ssh<4.2", "paramiko<4"),
     ("pysftp<=0.2.9", "paramiko<4"),
 )
 # The oldest that Dagyard's own `airflow` package runs on. Older pins come from freezing an Airflow of their time.

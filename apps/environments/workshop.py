@@ -89,6 +89,9 @@ class Workshop:
         if not recipe.wanted:
             return locked
         facts = {"slow_to_build": tables.SLOW_TO_BUILD, "stand_ins": tables.STAND_INS, "implied": tables.IMPLIED}
+        facts["companions"] = {
+            name: each for name, each in tables.COMPANIONS.items() if name.startswith(tables.PROVIDER)
+        }
         with self._turn():
             tools = self._tools(Locked(recipe.pythons[0]))
             pins = earlier.versions() if earlier else {}

@@ -61,7 +61,7 @@ REFUSED = {
     "dots in a zip": (lambda: zipped({"dags/../../x.py": ""}), 400, "could lead out of the project"),
     "dots with backslashes": (lambda: zipped({"..\\x.py": ""}), 400, "could lead out of the project"),
     "dots in a tar": (lambda: tarred({"../x.py": ""}), 400, "could lead out of the project"),
-    "absolute": (lambda: tarred({"/etc/x.py": ""}), 400, "absolute path '/etc/x.py'"),
+    "absolute": (lambda: tarred({"/etc/x.py": ""}), 400, "'/etc/x.py' is an absolute path"),
     "drive letter": (lambda: zipped({"C:\\dags\\x.py": ""}), 400, "absolute path"),
     "file and folder": (lambda: zipped({"dags": "", "dags/a.py": ""}), 400, "both a file and a folder"),
     "long name": (lambda: zipped({"a" * 300: ""}), 400, "too long"),
@@ -98,7 +98,7 @@ def test_damage_anywhere_is_refused_or_harmless(project, pack):
 
 def test_the_page_gives_the_reason_too(settled, visitor):
     page = submit(visitor, f"{settled.page}/deployments", files={"archive": ("notes.zip", b"hello")}).text
-    assert "notes.txt is not a zip, a tar or a .py file" in page
+    assert "notes.zip is not a zip, a tar or a .py file" in page
     page = submit(visitor, f"{settled.page}/deployments", files={"archive": ("big.zip", bytes(150 << 20))}).text
     assert "The upload is larger than 100 MB. Nothing was deployed." in page
 

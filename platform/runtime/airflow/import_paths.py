@@ -11,6 +11,11 @@ ALIASES: dict[str, list[str]] = {
         f"models.{name}": ["models.absent"]
         for name in "dagcode dataset errors log renderedtifields serialized_dag slamiss taskfail taskreschedule".split()  # noqa: SIM905
     },
+    **{
+        f"{package}kubernetes.{name}": ["legacy.pods"]
+        for package in ("", "contrib.")
+        for name in ("pod", "pod_runtime_info_env", "volume", "volume_mount")
+    },
     "api.client.local_client": ["api.client"],
     "api.common.experimental.trigger_dag": ["api.common.trigger_dag"],
     "compat.functools": ["typing_compat"],

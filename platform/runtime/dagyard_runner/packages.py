@@ -133,6 +133,7 @@ def resolve(
     slow_to_build: list[str],
     stand_ins: dict[str, str],
     implied: list[list[str]],
+    companions: dict[str, list[str]],
 ) -> wire.Resolved:
     _enter(recipe["folder"])
     print("Resolving the packages.")
@@ -145,6 +146,12 @@ def resolve(
     if (resolved := resolver.attempt(*found)).failure:
         print(resolved.failure)
         return resolved
+    pins = dict(re.findall(r"^([\w.-]+)==(\S+)", resolved.lock, re.MULTILINE))
+    if lacking := sorted({each for name in pins for each in companions.get(name, ()) if each not in pins}):
+        fuller = _Resolver(recipe | {"wanted": [*recipe["wanted"], *lacking]}, earlier | pins, stand_ins)
+        if not (mended := fuller.attempt(*found)).failure:
+            print(f"Adding {', '.join(lacking)}, for providers that other packages brought.")
+            resolver, resolved = fuller, mended
     for condition, consequence in implied:
         if _holds(condition, resolved.lock) and _holds(consequence, resolved.lock) is False:
             stricter = [*preferences, consequence]

@@ -54,6 +54,18 @@ def _use_the_projects_engine(module: Any) -> None:
     module.DockerHook.__init__ = remote
 
 
+def _honour_ssh_timeout(module: Any) -> None:
+    """Until the provider's third release, `timeout` stood for both of today's."""
+    initialize = module.SSHOperator.__init__
+
+    @functools.wraps(initialize)
+    def with_timeout(self: Any, *args: Any, timeout: int | None = None, **kwargs: Any) -> None:
+        both = {} if timeout is None else {"conn_timeout": timeout, "cmd_timeout": timeout}
+        initialize(self, *args, **both | kwargs)
+
+    module.SSHOperator.__init__, module.SSHOperator.extra_arguments = with_timeout, ("timeout",)
+
+
 def _links_to_nowhere(module: Any) -> None:
     """In older releases this module adds a page to Airflow's web server. Operators take from it only their links."""
     for name in ("WorkflowJobRunLink", "WorkflowJobRepairAllFailedLink", "WorkflowJobRepairSingleTaskLink"):
@@ -72,4 +84,5 @@ PATCHES: dict[str, Callable[[Any], None]] = {
     "providers.common.sql.hooks.sql": _keep_pandas_methods,
     "providers.docker.hooks.docker": _use_the_projects_engine,
     "providers.postgres.hooks.postgres": _honour_schema,
+    "providers.ssh.operators.ssh": _honour_ssh_timeout,
 }
