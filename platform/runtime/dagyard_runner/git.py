@@ -28,7 +28,9 @@ _CAUSES = {
     r"Permission denied \(": "The host refused the deploy key. Add it to the repository, with read access.",
     r"Authentication failed|could not read (Username|Password)|error: 40[13]": "The token is wrong, or is missing.",
     r"Could not resolve host": "The host's name is not known.",
-    r"(Failed to|[Cc]ould not|ssh:) connect|reset by|timed out|too slow": "The host cannot be reached.",
+    r"(to|not|ssh:) connect|(Recv|Send) failure|Empty reply|Connection (closed|reset)|timed out|too slow": (
+        "The host cannot be reached."
+    ),
     r"not found|does not appear to be a git": "There is no such repository, or the credential may not read it.",
 }
 
