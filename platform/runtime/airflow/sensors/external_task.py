@@ -70,7 +70,8 @@ class ExternalTaskSensor(BaseSensorOperator):
             raise AirflowException(f"The project has no DAG {self.external_dag_id}.")
         group = self.external_task_group_id
         present: list[str] = host.ask("task_ids", dag_id=self.external_dag_id, group=group)
-        if self.check_existence and (missing := [group] * (bool(group) and not present) + list({*named} - {*present})):
+        is_checked = self.check_existence or settings.DIALECT == 3
+        if is_checked and (missing := [group] * (bool(group) and not present) + list({*named} - {*present})):
             raise AirflowException(f"The DAG {self.external_dag_id} has no {', '.join(map(str, missing))}.")
         return present if group else named
 
