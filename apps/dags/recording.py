@@ -10,6 +10,7 @@ from django.db import transaction
 from django.db.models import Min
 from django.utils import timezone
 
+from apps.alerts.occurrences import Happened, note
 from apps.assets.services import subscribe
 from apps.dags.differences import differences
 from apps.dags.models import Dag, DagVersion
@@ -58,6 +59,7 @@ def deployment_activate(*, deployment: Deployment, reports: dict[str, FileReport
     deployment.save(update_fields=["status", "warnings", "built_with"])
     deployment.files.exclude(path__in=reports).delete()
     Build.objects.filter(deployment=deployment).update(dag_changes=_record(deployment, reports, whole=True))
+    note([Happened(deployment.project_id, "deployment", ("deployment_failed",), subject=deployment.pk)])
     if previous:  # Its tasks may have written more during the build.
         job_request(project_id=deployment.project_id, kind=Job.Kind.CARRY, subject=previous.pk)
 
@@ -148,6 +150,7 @@ def _record(deployment: Deployment, reports: dict[str, FileReport], *, whole: bo
     Dag.objects.bulk_create(changed, update_conflicts=True, unique_fields=["id"], update_fields=_COPIED, batch_size=500)
     subscribe(deployment.project, {dags[dag_id]: spec for dag_id, (_, spec) in found.items()})
     _record_files(deployment, reports, problems, now)
+    note([Happened(deployment.project_id, "files", ("file_broke",))])
     wake("tick")
     return dict(sorted(effects.items()))
 

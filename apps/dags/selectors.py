@@ -2,6 +2,7 @@ from __future__ import annotations
 
 import functools
 from dataclasses import dataclass
+from datetime import timedelta
 
 from django.http import Http404
 
@@ -50,6 +51,15 @@ class Version:
     def shape(self) -> str:
         return self.spec.shape()
 
+    @functools.cached_property
+    def slas(self) -> dict[float, list[str]]:
+        """The tasks that have each."""
+        found: dict[float, list[str]] = {}
+        for task in self.spec.tasks:
+            if task.sla is not None:
+                found.setdefault(float(task.sla), []).append(task.task_id)
+        return found
+
     @property
     def window(self) -> timetables.Window:
         return timetables.Window(self.spec.earliest, self.spec.latest, self.spec.catchup)
@@ -73,3 +83,11 @@ def version_get(pk: int) -> Version:
 def current_version(dag: Dag) -> Version:
     assert dag.version_id  # Empty only inside the transaction that creates the DAG.
     return version_get(dag.version_id)
+
+
+def durations(dag: Dag, most: int) -> list[timedelta]:
+    """Of its last runs that succeeded."""
+    runs = dag.runs.filter(state="success", started_at__isnull=False, ended_at__isnull=False).order_by("-pk")
+    return [
+        ended - started for started, ended in runs.values_list("started_at", "ended_at")[:most] if started and ended
+    ]

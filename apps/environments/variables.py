@@ -39,7 +39,7 @@ def check(name: str, text: str) -> None:
         raise InvalidError(f"The value of {name} must be under {VALUE_BYTES:,} bytes, with no NUL.")
     try:
         airflow_settings.check(airflow_settings.from_environment({name: text}))
-        _connection(name, text)
+        connection_in(name, text)
     except ValueError as error:
         raise InvalidError(f"{name}: {error}") from None
 
@@ -52,7 +52,7 @@ def is_valid(name: str, text: str) -> bool:
     return True
 
 
-def _connection(name: str, text: str) -> Mapping[str, object]:
+def connection_in(name: str, text: str) -> Mapping[str, object]:
     if not name.startswith("AIRFLOW_CONN_") or not text.strip():
         return {}
     return dict(json.loads(text)) if text.lstrip().startswith("{") else connections.from_uri(text)
@@ -63,7 +63,7 @@ def secrets_in(name: str, text: str) -> Iterator[str]:
     yield from [text] if text and _SHORT_FOR_A_SECRET.search(name) else redact(name, text)[1]
     yield from re.findall(r"://[^\s:/@]*:([^\s/@]+)@", text)
     with suppress(ValueError):
-        fields = _connection(name, text)
+        fields = connection_in(name, text)
         extra = fields.get("extra") or ""
         yield from filter(None, [str(fields.get("password") or "")])
         yield from redact("", extra if isinstance(extra, str) else json.dumps(extra))[1]

@@ -13,7 +13,7 @@ from apps.jobs.models import Job
 from dagyard import db
 from dagyard.celery import app
 
-Wake = Literal["dispatch", "tick", "check_leases"]
+Wake = Literal["dispatch", "tick", "check_leases", "alert"]
 
 log = logging.getLogger(__name__)
 # A worker puts its own threads here, and so wakes itself with no trip through the broker.
@@ -28,7 +28,7 @@ def _send(what: Wake) -> None:
 
 
 def wake(what: Wake) -> None:
-    """After the commit: look for ready tasks, for anything that is due, or for running tasks to stop."""
+    """After the commit: look for ready tasks, for what is due, for running tasks to stop, or for alerts to send."""
     transaction.on_commit(local_wakes.get(what) or (lambda: _send(what)), robust=True)
 
 

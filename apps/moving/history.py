@@ -5,7 +5,6 @@ from __future__ import annotations
 import json
 import re
 from typing import Any
-from urllib.parse import urlsplit
 
 from django.db import transaction
 
@@ -20,7 +19,7 @@ from apps.projects.models import Project
 from apps.runs.models import DagRun, TaskInstance
 from apps.runs.scheduling import dag_schedule
 from dagyard.errors import ConflictError, InvalidError
-from dagyard.reach import standing_of
+from dagyard.reach import checked_url
 from dagyard_core.history import OldDag, OldRun
 from dagyard_core.spec import TaskSpec
 from dagyard_core.states import FINISHED
@@ -39,13 +38,7 @@ def history_request(
     token: str = "",
 ) -> HistoryImport:
     url = re.sub(r"(/home|/dags|/api/v[12])?/*([?#].*)?$", "", url, count=1)
-    try:
-        parts = urlsplit(url)
-        if parts.scheme not in ("http", "https") or not parts.hostname or parts.username or not url.isprintable():
-            raise ValueError
-        standing_of(parts.hostname, parts.port or (80 if parts.scheme == "http" else 443))
-    except ValueError:
-        raise InvalidError("Give Airflow's address as https://host/path, with no password in it.") from None
+    checked_url(url, "Airflow's address")
     if not (token.isascii() and token.isprintable()):
         raise InvalidError("The token holds a character that no token has.")
     if project.is_preview and paused == HistoryImport.Paused.MOVE:

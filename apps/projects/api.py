@@ -40,7 +40,12 @@ class ProjectList(APIView):
 
     def post(self, request: Request, org: str) -> Response:
         organization, body = organization_get(cast(User, request.user), org), validated(NewProject, request)
-        project = project_create(organization=organization, slug=body["slug"], dialect=body["airflow_version"])
+        project = project_create(
+            organization=organization,
+            slug=body["slug"],
+            dialect=body["airflow_version"],
+            creator=cast(User, request.user),
+        )
         return Response(_describe(project), 201)
 
 

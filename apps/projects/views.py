@@ -27,7 +27,9 @@ def project_list(request: HttpRequest) -> HttpResponse:
         organization = organization_get(signed_in(request), request.POST.get("organization", "").replace("\0", ""))
         slug = request.POST.get("slug", "").strip()
         try:
-            project = project_create(organization=organization, slug=slug, dialect=_chosen_dialect(request))
+            project = project_create(
+                organization=organization, slug=slug, dialect=_chosen_dialect(request), creator=signed_in(request)
+            )
             return redirect(project.url("dags"))
         except InvalidError as error:
             messages.error(request, str(error))

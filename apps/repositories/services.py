@@ -1,8 +1,6 @@
 from __future__ import annotations
 
-import base64
 import re
-import secrets
 from dataclasses import replace
 from typing import Any
 
@@ -22,6 +20,7 @@ from apps.repositories import ssh
 from apps.repositories.models import Credentials, Repository
 from dagyard.errors import ConflictError, InvalidError
 from dagyard.reach import standing_of
+from dagyard.signing import new_secret
 from dagyard_core.git_address import GitAddress
 
 _NO_BRANCH = re.compile(r"[\x00-\x20\x7f~^:?*\[\\]|\.\.|@\{|//|^[-/.]|[/.]$|/\.|\.lock($|/)")  # git-check-ref-format
@@ -90,9 +89,7 @@ def repository_set(
         if not (repository := repository_of(project)):
             private_key, public_key = ssh.new_key()
             repository = Repository(project=project, url=str(address), public_key=public_key)
-            repository.credentials = Credentials(
-                private_key, f"whsec_{base64.b64encode(secrets.token_bytes(32)).decode()}"
-            )
+            repository.credentials = Credentials(private_key, new_secret())
         is_same_host = GitAddress.parse(repository.url).origin == address.origin
         repository.credentials = _credentials(repository.credentials, address, is_same_host, credentials)
         if host_keys is not None and (is_same_host or host_keys.split() != repository.known_hosts.split()):

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import base64
 import hmac
 import time
 from contextlib import suppress
@@ -15,6 +14,7 @@ from django_scopes import scope
 from apps.projects.models import Project
 from apps.repositories.services import repository_of, webhook_called
 from dagyard.api import error_body
+from dagyard.signing import StandardSignature
 from dagyard_core.limits import MB
 
 _OLDEST_SECONDS = 300
@@ -25,21 +25,18 @@ def _is_signed(request: HttpRequest, secret: str) -> bool:
     plain, standard = hmac.new(key, digestmod="sha256"), None
     with suppress(ValueError, OverflowError):  # Standard Webhooks, as GitLab signs with a signing token.
         if abs(int(sent_at := header("Webhook-Timestamp", "")) - time.time()) < _OLDEST_SECONDS:
-            start = f"{header('Webhook-Id')}.{sent_at}.".encode()
-            standard = hmac.new(base64.b64decode(secret.removeprefix("whsec_"), validate=True), start, "sha256")
+            standard = StandardSignature(secret, header("Webhook-Id", ""), sent_at)
     while piece := request.read(MB):
-        for each in filter(None, (plain, standard)):
-            each.update(piece)
+        plain.update(piece)
+        if standard:
+            standard.update(piece)
     proofs = [
         (header("X-Hub-Signature-256", ""), f"sha256={plain.hexdigest()}"),
         (header("X-Gitea-Signature", ""), plain.hexdigest()),
         (header("X-Gitlab-Token", ""), secret),
     ]
     if standard:
-        proofs += [
-            (each, f"v1,{base64.b64encode(standard.digest()).decode()}")
-            for each in header("Webhook-Signature", "").split()
-        ]
+        proofs += [(each, str(standard)) for each in header("Webhook-Signature", "").split()]
     return any(hmac.compare_digest(given.encode(), right.encode()) for given, right in proofs)
 
 

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from django.db import transaction
 from django_scopes import scope
 
+from apps.alerts.occurrences import Happened, note
 from apps.dags.models import Dag
 from apps.dags.selectors import Version, version_get
 from apps.jobs.models import Job
@@ -36,7 +37,15 @@ def runs_end(endings: Sequence[Ending], *, also_check: Collection[int] = ()) -> 
             callback_request(version, run_id=pk, state=state.value, reason=reason)
         if state == RunState.FAILED and version.spec.pause_after_failures > 0:
             _pause_if_failing(version)
+    # A run that a person marks as failed is no news.
+    note(_happened(ending) for ending in endings if ending.reason or ending.state == RunState.SUCCESS)
     wake("tick")
+
+
+def _happened(ending: Ending) -> Happened:
+    events = ("run_failed", "recovered") if ending.state == RunState.FAILED else ()
+    detail = ending.reason or "" if events else "success"
+    return Happened(ending.version.deployment.project_id, "run", events, detail, ending.version.dag_pk, ending.pk)
 
 
 def callback_request(version: Version, **fields: object) -> None:

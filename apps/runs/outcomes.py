@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from django.db.models import F
 from django_scopes import scope
 
+from apps.alerts.occurrences import Happened, note
 from apps.assets.services import events_record
 from apps.jobs.models import Job
 from apps.jobs.services import job_request, wake
@@ -57,6 +58,7 @@ class Recorder:
         for row in finished:
             if row.applies:
                 aftermath.add(by_lease[row.held_by], TaskState(row.state))
+        note(aftermath.happenings)
         tracked = {}
         for run in (run for run in runs if run.state == RunState.RUNNING):
             revision, known = self._runs.pop(run.id, (None, None))
@@ -82,6 +84,7 @@ class _Aftermath:
     def __init__(self) -> None:
         self.changed_runs: set[int] = set()
         self.dags_to_check: set[int] = set()
+        self.happenings: list[Happened] = []
 
     def add(self, result: Result, state: TaskState) -> None:
         claim, outcome, version = result.claim, result.outcome, result.claim.version
@@ -98,7 +101,13 @@ class _Aftermath:
             self.changed_runs.add(claim.run_pk)
         if outcome.deferral and outcome.deferral.trigger:
             job_request(project_id=version.project.pk, kind=Job.Kind.TRIGGERS, subject=version.deployment.pk)
-        if result.died and (task := version.graph.tasks.get(claim.task_id)) and task.calls_back:
+        task = version.graph.tasks.get(claim.task_id)
+        if (mails := bool(task and state in task.mails_on)) or state == TaskState.FAILED:
+            which = version.dag_pk, claim.pk, claim.try_number
+            self.happenings.append(
+                Happened(version.project.pk, "task", ("task_failed",), state.value, *which, always=mails)
+            )
+        if result.died and task and task.calls_back:
             about = {"run_id": claim.run_pk, "instance_id": claim.pk, "try_number": claim.try_number}
             callback_request(version, state=state.value, reason=outcome.error, **about)
         if state == TaskState.FAILED and version.spec.fail_fast:

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from django.utils import timezone
 
+from apps.alerts.deadlines import deadlines_store
 from apps.assets.scheduling import follow_assets, gate_is_open, gate_pass
 from apps.dags.models import Dag
 from apps.dags.selectors import Version, current_version
@@ -83,6 +84,8 @@ def dag_schedule(dag: Dag, plan: Plan | None = None) -> None:
             wake("tick")
     if starting > 0:
         runs_start(dag, min(starting, RUNS_AT_ONCE), now)
+    if version.slas or version.spec.deadlines:
+        deadlines_store(dag, now)
 
 
 def _stored(dag: Dag) -> dict[str, Any]:

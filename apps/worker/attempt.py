@@ -4,12 +4,15 @@ from __future__ import annotations
 
 import logging
 import time
-from contextlib import suppress
+from contextlib import closing, suppress
 from dataclasses import replace
 
+from django.conf import settings
 from django.db import OperationalError, connection
 from django_scopes import scope
 
+from apps.alerts.mailing import server_for
+from apps.alerts.outbox import not_sent_notice
 from apps.dags.validation import check_spec
 from apps.runs.claims import Claim
 from apps.runs.logs import LogWriter, Piece
@@ -19,6 +22,7 @@ from apps.worker.questions import TaskQuestions
 from apps.worker.sandboxes import Import, Sandboxes, load
 from dagyard import db
 from dagyard_core import wire
+from dagyard_core.retries import state_after_failure
 from dagyard_core.wire import Outcome
 from dagyard_sandbox.errors import ProcessError, ProcessTimeoutError, SandboxError
 from dagyard_sandbox.sandbox import Sandbox
@@ -72,7 +76,17 @@ class Attempt(TaskQuestions):
             died = True
         if self._stop_reason:
             self._log.say(f"The task was told to stop: {self._stop_reason}.")
+        self._say_if_mail_is_held(outcome)
         return Result(self.claim, self._masked(outcome), self._log.finish(), died)
+
+    def _say_if_mail_is_held(self, outcome: Outcome) -> None:
+        task, state = self.claim.version.graph.tasks.get(self.claim.task_id), str(outcome.state)
+        if state == "failed" and not outcome.final:
+            state = state_after_failure(try_number=self.claim.try_number, max_tries=self.claim.max_tries)
+        if task and state in task.mails_on and not settings.MAIL_SERVER:
+            with suppress(OperationalError), closing(connection), scope(project=self.project):
+                if not server_for(self.project):
+                    self._log.say(not_sent_notice(self.project))
 
     def _masked(self, outcome: Outcome) -> Outcome:
         """All of it that people will read."""

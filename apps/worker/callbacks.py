@@ -1,4 +1,4 @@
-"""The job that calls a DAG's callback, or that of a task whose process died."""
+"""The job that calls one of a DAG's callbacks, or that of a task whose process died."""
 
 from __future__ import annotations
 
@@ -36,7 +36,7 @@ def call(sandboxes: Sandboxes, project: Project, callback_pk: int) -> None:
         pk=0, task_id="", map_index=-1, try_number=0, max_tries=0, reschedules=0, log_size=0
     )
     instance.lease, instance.try_number = None, callback.try_number or instance.try_number
-    if not callback.instance:
+    if not callback.instance and callback.state in ("success", "failed"):
         run.state = callback.state
     listener = _Listener(claim_of(instance, run, version))
     cause = {"state": callback.state, "reason": callback.reason, "of_dag": not callback.instance}

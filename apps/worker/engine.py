@@ -10,6 +10,7 @@ from django.conf import settings
 
 from apps.jobs.services import local_wakes
 from apps.worker import clock
+from apps.worker.alerting import Alerter
 from apps.worker.dispatcher import Dispatcher
 from apps.worker.jobs import JobRunner
 from apps.worker.loop import Loop
@@ -22,6 +23,7 @@ class Engine:
         self.sandboxes = Sandboxes()
         self.dispatcher = Dispatcher(self.sandboxes)
         self.jobs = JobRunner(self.sandboxes)
+        self.alerter = Alerter()
         self.clock = Loop("clock", lambda: clock.tick(self.dispatcher, self.jobs))
         self.keeper = Loop("lease keeper", self._renew)
 
@@ -29,12 +31,14 @@ class Engine:
         local_wakes.update(
             {"dispatch": self.dispatcher.loop.wake, "tick": self.clock.wake, "check_leases": self.keeper.wake}
         )
+        local_wakes["alert"] = self.alerter.wake
         # Each running task holds four descriptors, and the usual soft limit is 1,024.
         most = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
         resource.setrlimit(resource.RLIMIT_NOFILE, (min(most, 65536), most))
         gc.freeze()
         for loop in (self.dispatcher.loop, self.clock, self.keeper):
             loop.start()
+        self.alerter.start()
 
     def stop(self) -> None:
         """Running tasks are stopped and recorded now, which spares their runs the wait for a lease to expire."""
@@ -46,4 +50,5 @@ class Engine:
         began = time.monotonic()
         self.dispatcher.renew()
         self.jobs.renew()
+        self.alerter.renew()
         return float(began + settings.LEASE_SECONDS / 5 - time.monotonic())

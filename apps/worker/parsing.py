@@ -6,9 +6,10 @@ import logging
 from concurrent.futures import ThreadPoolExecutor
 
 import msgspec
-from django.db import connection
+from django.db import connection, transaction
 from django.utils import timezone
 
+from apps.alerts.occurrences import Happened, note
 from apps.dags import reuse
 from apps.dags.recording import deployment_activate, files_record
 from apps.dags.reports import FileReport, check_syntax, discover, parse_all, read_container_files
@@ -51,7 +52,9 @@ def build(sandboxes: Sandboxes, project: Project, deployment_pk: int) -> None:
         log.exception("Deployment %s of project %s could not be recorded.", deployment.number, project.pk)
         failure = "Its DAGs could not be recorded. The server's output has the cause."
     status = Deployment.Status.SUPERSEDED if is_rollback else Deployment.Status.FAILED
-    Deployment.objects.filter(pk=deployment.pk).update(status=status, failure=failure)
+    with transaction.atomic():
+        Deployment.objects.filter(pk=deployment.pk).update(status=status, failure=failure)
+        note([Happened(project.pk, "deployment", ("deployment_failed",), failure, subject=deployment.pk)])
 
 
 def _prepare(sandboxes: Sandboxes, deployment: Deployment) -> Survey:

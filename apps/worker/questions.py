@@ -18,6 +18,8 @@ from django.db import DataError, OperationalError, connection
 from django.db.models import Q
 from django_scopes import scope
 
+from apps.alerts.messages import Mail
+from apps.alerts.outbox import mail_from_code
 from apps.assets.services import describe_event, events_behind, events_of
 from apps.dags.models import Dag
 from apps.dags.selectors import current_version
@@ -177,6 +179,12 @@ class ProjectQuestions:
             instances_clear(dag=dag, runs=dag.runs.filter(pk=found.pk), selection=selection)
             run = found
         return describe_run(run, dag_id)
+
+    @question
+    def mail_send(self, mail: Mail) -> str:
+        if self.importing:
+            raise InvalidError("Mail cannot be sent while a file is imported, which happens many times. Use a task.")
+        return mail_from_code(self.project, mail, self.masker)
 
     @question
     def task_ids(self, dag_id: str, group: str | None) -> list[str]:

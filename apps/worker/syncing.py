@@ -12,6 +12,7 @@ from django.db import connection, transaction
 from django.db.models import QuerySet
 from django.utils import timezone
 
+from apps.alerts.occurrences import Happened, note
 from apps.deployments import archives
 from apps.deployments.models import Deployment
 from apps.deployments.services import Tree, deployment_submit, tree_store
@@ -87,6 +88,8 @@ def _fetch(repository: Repository, source: Repository, known_tree: str) -> tuple
 
 
 def _record(repository: Repository, fetched: Fetched, tree: Tree | None, asked: list[Deployment]) -> None:
+    if bool(fetched.failure) != bool(repository.error) or not repository.checked_at:
+        note([Happened(repository.project_id, "sync", ("deployment_failed",), fetched.failure)])
     repository.error, repository.checked_at = fetched.failure.replace("\0", ""), timezone.now()
     repository.commit = msgspec.to_builtins(fetched.commit) or repository.commit
     if fetched.known_hosts and not repository.known_hosts and repository.url:

@@ -38,11 +38,17 @@ def tick() -> None:
     engine.clock.wake()
 
 
+@app.task(name="alert")
+def alert() -> None:
+    engine.alerter.wake()
+
+
 @app.task(name="beat")
 def beat() -> None:
     """Makes up for any message that was lost."""
     engine.clock.wake()
     engine.dispatcher.loop.wake()
+    engine.alerter.wake()
     engine.sandboxes.tidy()
     health.report_worker_alive()
 

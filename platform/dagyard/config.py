@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from dagyard.errors import StartError
+from dagyard.mail_server import MailServer
 from dagyard_sandbox.network import Egress
 
 _PACKAGE = Path(__file__).resolve().parent
@@ -23,6 +24,7 @@ NUMBERS = {
     "DAGYARD_GIT_POLL_SECONDS": 60,
     "DAGYARD_IMPORT_TIMEOUT": 30,
     "DAGYARD_LEASE_SECONDS": 20,
+    "DAGYARD_MAILS_A_DAY": 2000,
     "DAGYARD_ORGANIZATION_SLOTS": 32,
     "DAGYARD_WEB_WORKERS": 1,
     "DAGYARD_WORKER_SLOTS": 256,
@@ -134,3 +136,11 @@ class DataFolder:
             file.flush()
             os.fsync(file.fileno())
         os.rename(file.name, self.root / "keys.json")
+
+
+def mail_server() -> MailServer | None:
+    try:
+        url = os.environ.get("DAGYARD_EMAIL_URL", "").strip()
+        return MailServer.from_url(url, os.environ.get("DAGYARD_EMAIL_FROM", "").strip()) if url else None
+    except ValueError as error:
+        raise StartError(f"DAGYARD_EMAIL_URL or DAGYARD_EMAIL_FROM is wrong: {error}.") from None

@@ -1,4 +1,12 @@
+"""The egress rule, for addresses that tenants give us."""
+
 from __future__ import annotations
+
+import socket
+import threading
+import time
+from contextlib import ExitStack, suppress
+from urllib.parse import SplitResult, urlsplit
 
 from django.conf import settings
 
@@ -12,3 +20,44 @@ def standing_of(host: str, port: int) -> str:
             f"{host}:{port} is a private address. Whoever runs the server can allow it in DAGYARD_EGRESS_ALLOW."
         )
     return standing
+
+
+def checked_url(url: str, what: str) -> SplitResult:
+    """One that a tenant gives for us to call."""
+    try:
+        parts = urlsplit(url)
+        is_sound = url.isascii() and url.isprintable() and " " not in url and not parts.username
+        if parts.scheme not in ("http", "https") or not parts.hostname or not is_sound:
+            raise ValueError
+        standing_of(parts.hostname, port_of(parts))
+    except ValueError:
+        raise InvalidError(f"{what} must be a URL such as https://host/path, with no password in it.") from None
+    return parts
+
+
+def port_of(url: SplitResult) -> int:
+    return url.port or (80 if url.scheme == "http" else 443)
+
+
+class Dialer(ExitStack):
+    """Connects from the server itself, and cuts off what it has connected once the time is up."""
+
+    def __init__(self, seconds: float, *, for_a_tenant: bool = True) -> None:
+        super().__init__()
+        self._limit, self._for_a_tenant = time.monotonic() + seconds, for_a_tenant
+
+    def connect(self, host: str, port: int) -> socket.socket:
+        if self._for_a_tenant:  # The address that is checked is the one that is used, however the name changes.
+            standing_of(host := socket.gethostbyname(host), port)
+        link = self.enter_context(socket.create_connection((host, port), max(0.1, self._limit - time.monotonic())))
+        # A time-out alone would let a server that answers a byte at a time go on for ever.
+        timer = threading.Timer(self._limit - time.monotonic(), _cut, [self.enter_context(link.dup())])
+        timer.daemon = True
+        timer.start()
+        self.callback(timer.cancel)
+        return link
+
+
+def _cut(link: socket.socket) -> None:
+    with suppress(OSError):
+        link.shutdown(socket.SHUT_RDWR)

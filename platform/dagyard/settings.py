@@ -11,6 +11,7 @@ DATA = config.DataFolder.current()
 BASE_URL = DATA.url
 MASTER_KEYS: list[str] = DATA.keys().get("master_keys", [])
 EGRESS = config.egress()
+MAIL_SERVER = config.mail_server()
 # Why sandboxes have no network on this host, if they have none. `dagyard up` finds out.
 NO_NETWORK = os.environ.get("DAGYARD_NO_NETWORK", "")
 IMPORT_TIMEOUT = config.number("DAGYARD_IMPORT_TIMEOUT")
@@ -46,6 +47,7 @@ INSTALLED_APPS = [
     "apps.assets",
     "apps.vault",
     "apps.repositories",
+    "apps.alerts",
     "apps.audit",
     "apps.moving",
 ]

@@ -11,19 +11,22 @@ from django.templatetags.static import static
 from django.utils import timezone
 from django.utils.html import format_html
 
+from apps.alerts.models import Delivery
 from apps.projects.models import Project
 
 register = template.Library()
 register.simple_tag(static)
 
 _TABS = {
-    "DAGs": "dags", "Deployments": "deployments", "Files": "files", "Git": "git", "Previews": "previews",
-    "Environment": "environment", "Import": "move", "Settings": "project_settings",
+    "DAGs": "dags", "Alerts": "alerts", "Deployments": "deployments", "Files": "files", "Git": "git",
+    "Previews": "previews", "Environment": "environment", "Import": "move", "Settings": "project_settings",
 }  # fmt: skip
 # A sign beside the name, so that no state is told by its colour alone.
 _STATES = {
     "success": ("green", "✓"),
     "active": ("green", "✓"),
+    "sent": ("green", "✓"),
+    "held": ("orange", "‖"),
     "failed": ("red", "✕"),
     "upstream_failed": ("orange", "✕"),
     "running": ("blue", "▶"),
@@ -96,3 +99,8 @@ def project_tabs(context: template.Context) -> list[tuple[str, str, bool]]:
     }
     here = max((url for url in tabs.values() if context["request"].path.startswith(url)), key=len)
     return [(label, url, url == here) for label, url in tabs.items()]
+
+
+@register.simple_tag
+def has_held_mail() -> bool:
+    return Delivery.objects.filter(status=Delivery.Status.HELD).exists()

@@ -1,6 +1,8 @@
 from django.urls import include, path
 
 from apps.accounts import views as accounts
+from apps.alerts import api as alerts_api
+from apps.alerts import views as alerts
 from apps.dags import views as dags
 from apps.deployments import api as deployments_api
 from apps.deployments import editor_views
@@ -40,6 +42,9 @@ project_pages = [
     path("/files/edit", editor_views.editor, name="file_edit"),
     path("/git", repositories.git_page, name="git"),
     path("/previews", previews.previews_page, name="previews"),
+    path("/alerts", alerts.alerts_page, name="alerts"),
+    path("/alerts/messages/<int:pk>", alerts.message_page, name="message"),
+    path("/alerts/sla-misses", alerts.misses_page, name="sla_misses"),
     path("/move", moving.move_page, name="move"),
     path("/environment", environments.environment_page, name="environment"),
     path("/settings", projects.settings_page, name="project_settings"),
@@ -51,6 +56,14 @@ project_api = [
     path("/git/webhook", webhook.receive, name="git_webhook"),
     path("/previews", previews_api.PreviewList.as_view()),
     path("/previews/<slug:name>", previews_api.PreviewDetail.as_view()),
+    path("/channels", alerts_api.ChannelList.as_view()),
+    path("/channels/<int:pk>", alerts_api.ChannelDetail.as_view()),
+    path("/channels/<int:pk>/test", alerts_api.ChannelTest.as_view()),
+    path("/rules", alerts_api.RuleList.as_view()),
+    path("/rules/<int:pk>", alerts_api.RuleDetail.as_view()),
+    path("/messages", alerts_api.DeliveryList.as_view()),
+    path("/messages/<int:pk>/resend", alerts_api.Resending.as_view()),
+    path("/sla-misses", alerts_api.MissList.as_view()),
     path("/import", moving_api.Import.as_view()),
     path("/export/<kind>", moving_api.Export.as_view()),
     path("/history-imports", moving_api.HistoryList.as_view()),

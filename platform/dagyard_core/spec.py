@@ -86,6 +86,9 @@ class TaskSpec:
     max_active_in_dag: int | None = None
     max_active_in_run: int | None = None
     calls_back: bool = False  # It has a callback for a failure or a retry.
+    sla: float | None = None
+    emails: tuple[str, ...] = ()
+    mails_on: tuple[Literal["success", "failed", "up_for_retry"], ...] = ()
 
     def __post_init__(self) -> None:
         check_id("task_id", self.task_id)
@@ -97,6 +100,7 @@ class TaskSpec:
             retry_exponential_backoff=self.retry_backoff,
             max_retry_delay=self.max_retry_delay,
             execution_timeout=self.timeout,
+            sla=self.sla,
             pool_slots=self.pool_slots,
             priority_weight=self.priority_weight,
         )
@@ -184,6 +188,23 @@ class Watcher:
 
 
 @dataclass(frozen=True)
+class DeadlineSpec:
+    """A run must have succeeded `seconds` after its reference."""
+
+    reference: Literal["logical_date", "queued_at", "fixed", "average_runtime"]
+    seconds: float
+    moment: datetime | None = None
+    most_runs: int = 10  # To take the average of.
+    fewest_runs: int = 10
+
+    def __post_init__(self) -> None:
+        check_aware(self.moment)
+        _check_numbers("a deadline", interval=self.seconds)
+        if not 1 <= self.fewest_runs <= self.most_runs <= 1000:
+            raise ValueError("A deadline's min_runs and max_runs must be from 1 to 1,000, and in that order.")
+
+
+@dataclass(frozen=True)
 class DagSpec:
     dag_id: str
     tasks: tuple[TaskSpec, ...] = ()
@@ -204,7 +225,8 @@ class DagSpec:
     timeout: float | None = None
     fail_fast: bool = False
     pause_after_failures: int = 0
-    calls_back_on: tuple[Literal["success", "failed"], ...] = ()
+    calls_back_on: tuple[Literal["success", "failed", "sla_miss"], ...] = ()
+    deadlines: tuple[DeadlineSpec, ...] = ()
     assets: AssetCondition | None = None
     # Whether events start runs, let scheduled ones start, or start a run for each partition.
     assets_role: Literal["trigger", "gate", "partitions"] = "trigger"
@@ -221,6 +243,8 @@ class DagSpec:
         _check_numbers(owner, dagrun_timeout=self.timeout, max_consecutive_failed_dag_runs=self.pause_after_failures)
         for name in (name for pair in self.named_assets for name in pair):
             check_asset_name(name)
+        if len(self.deadlines) > 100:
+            raise ValueError(f"{owner} has over 100 deadlines.")
         if len(self.tasks) > limits.TASKS_IN_A_DAG:
             raise ValueError(f"{owner} has {len(self.tasks):,} tasks; the limit is {limits.TASKS_IN_A_DAG:,}.")
 

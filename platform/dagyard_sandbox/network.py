@@ -50,7 +50,7 @@ class Egress:
         return cls(tuple(networks), tuple(services))
 
     def standing(self, host: str, port: int) -> Literal["allowed", "closed", "public"]:
-        """What a sandbox would find, so that a person can be told why. The walls do not depend on it."""
+        """What a sandbox would find. For calls that the server makes, pass the very address that it will connect to."""
         try:
             address = IPv4Address(socket.gethostbyname(host))
         except (OSError, UnicodeError):

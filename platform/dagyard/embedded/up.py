@@ -41,6 +41,7 @@ def run(data: config.DataFolder, port: int, folder: Path | None) -> None:
 
 def _serve(supervisor: Supervisor, data: config.DataFolder, listener: socket.socket, folder: Path | None) -> None:
     egress = config.egress()
+    config.mail_server()
     for name in config.NUMBERS:
         config.number(name)
     tools = toolchain.ensure()

@@ -54,9 +54,9 @@ def of_dag(dag: DAG, state: str) -> list[Any]:
     return as_list(own) + _listening(f"on_dag_run_{state}")
 
 
-def call(callbacks: list[Any], context: Context) -> None:
+def call(callbacks: list[Any], *arguments: Any) -> None:
     for callback in callbacks:
         try:
-            callback(context)
+            callback(*arguments)
         except Exception as error:
             log.error("The callback %s failed:\n%s", getattr(callback, "__name__", callback), loader.trace(error))

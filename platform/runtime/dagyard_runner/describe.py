@@ -15,13 +15,14 @@ from airflow.models.baseoperator import BaseOperator
 from airflow.models.dag import DAG
 from airflow.serialization.tagged import encode
 from airflow.timetables.builtin import schedule_spec
+from airflow.utils.helpers import as_list
 from airflow.utils.weight_rule import WeightRule
+from dagyard_core import addresses
 from dagyard_core.graph import Graph
 from dagyard_core.spec import DagSpec, ParamSpec, TaskSpec, Watcher, shape
 from dagyard_runner.text import printable
 
-_NOT_OBEYED_BY_TASKS = ("sla", "email")
-_NOT_OBEYED_BY_DAGS = ("sla_miss_callback", "deadline")
+_MAILS_ON = {"success": "email_on_success", "failed": "email_on_failure", "up_for_retry": "email_on_retry"}
 
 
 def _seconds(delta: timedelta | None) -> float | None:
@@ -56,6 +57,8 @@ def _task(task: BaseOperator) -> TaskSpec:
         pool_slots=int(task.pool_slots),
         queue=str(task.queue),
         **_priority(task),
+        **_mail(task),
+        sla=_seconds(task.sla),
         expansion=task.expansion,
         groups=task.task_group.path if task.task_group else (),
         mapped_group=group.group_id if group else None,
@@ -71,11 +74,15 @@ def _task(task: BaseOperator) -> TaskSpec:
     )
 
 
+def _mail(task: BaseOperator) -> dict[str, Any]:
+    emails = tuple(dict.fromkeys(filter(None, map(addresses.plain, addresses.split(task.email)))))
+    states = tuple(state for state, flag in _MAILS_ON.items() if getattr(task, flag))
+    return {"emails": emails, "mails_on": states} if emails else {}
+
+
 def _warnings(dag: DAG) -> Iterator[str]:
-    used = [name for name in _NOT_OBEYED_BY_DAGS if getattr(dag, name)]
-    used += [name for name in _NOT_OBEYED_BY_TASKS if any(getattr(task, name) for task in dag.tasks)]
-    if used:
-        yield f"Dagyard accepts but does not yet act on: {', '.join(used)}."
+    if wrong := {each for task in dag.tasks for each in addresses.split(task.email) if not addresses.plain(each)}:
+        yield printable(f"No mail can be sent to these, which are not addresses: {', '.join(sorted(wrong))}", 500)
 
 
 def _param(dag: DAG, name: str, *, scheduled: bool) -> ParamSpec:
@@ -114,6 +121,8 @@ def _calls_back_on(dag: DAG) -> Iterator[Any]:
     for state, callback in (("success", dag.on_success_callback), ("failed", dag.on_failure_callback)):
         if callback or listeners.hooks(f"on_dag_run_{state}"):
             yield state
+    if dag.sla_miss_callback:
+        yield "sla_miss"
 
 
 def _batches(timetable: Any) -> bool:
@@ -156,6 +165,7 @@ def describe(dag: DAG, *, read_clock: bool = False) -> DagSpec:
         fail_fast=bool(dag.fail_fast),
         pause_after_failures=int(dag.max_consecutive_failed_dag_runs),
         calls_back_on=tuple(_calls_back_on(dag)),
+        deadlines=tuple(each.describe() for each in as_list(dag.deadline)),
         assets=assets.condition if assets else None,
         named_assets=tuple(sorted({each.identity for each in _named_assets(dag, assets)})),
         assets_role=getattr(dag.timetable, "assets_role", "trigger"),

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import math
 import os
 import signal
@@ -34,7 +35,7 @@ from airflow.utils.timeout import timeout
 from dagyard_core import wire
 from dagyard_core.retries import state_after_failure
 from dagyard_core.states import TaskState
-from dagyard_runner import callbacks, deferral, host, loader, signposts
+from dagyard_runner import callbacks, deferral, host, lateness, loader, signposts
 from dagyard_runner.libraries import Mark
 
 # A larger result is sent ahead, so that it does not hold up the transaction that records many results at once.
@@ -68,7 +69,11 @@ def run_task(dag: DAG, job: dict[str, Any]) -> None:
 
 
 def run_callbacks(dag: DAG, job: dict[str, Any], state: str, reason: str, of_dag: bool) -> None:
-    """For a run that has ended, or for a task whose own process could not call them."""
+    """For a run that has ended or is late, or for a task whose own process could not call them."""
+    if state == "sla_miss":
+        return lateness.call_for_slas(dag, DagRun(dag=dag, **job["run"]), json.loads(reason))
+    if state == "deadline":
+        return lateness.call_for_deadline(dag, job["run"], **json.loads(reason))
     if task := dag.task_dict.get(job["task_id"]):
         _, context = _enter(task, job | ({} if of_dag else {"state": state}))
     else:
@@ -79,6 +84,7 @@ def run_callbacks(dag: DAG, job: dict[str, Any], state: str, reason: str, of_dag
     elif task:
         context["exception"] = AirflowException(reason)
         callbacks.call(callbacks.of_task(task, TaskState(state)), context)
+    return None
 
 
 def _enter(task: BaseOperator, job: dict[str, Any]) -> tuple[TaskInstance, Context]:

@@ -9,7 +9,7 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
-from airflow.exceptions import AirflowFailException
+from airflow.exceptions import AirflowFailException, AirflowNotFoundException
 from airflow.models.baseoperator import BaseOperatorLink
 
 
@@ -66,6 +66,44 @@ def _honour_ssh_timeout(module: Any) -> None:
     module.SSHOperator.__init__, module.SSHOperator.extra_arguments = with_timeout, ("timeout",)
 
 
+def _fall_back_on_the_outbox(module: Any) -> None:
+    """With no Connection of its own, the provider's operator and notifier send as `send_email` does."""
+    from airflow.utils.email import send_email
+
+    hook, get_connection = module.SmtpHook, module.SmtpHook.get_connection
+
+    class Outbox(hook):  # type: ignore[misc, valid-type]
+        from_email, subject_template, html_content_template = "", None, None
+
+        def get_conn(self) -> Any:
+            return self
+
+        async def aget_conn(self) -> Any:
+            return self
+
+        def __exit__(self, *_: object) -> None:
+            pass
+
+        async def __aexit__(self, *_: object) -> None:
+            pass
+
+        def send_email_smtp(self, **mail: Any) -> None:
+            send_email(**mail)
+
+        async def asend_email_smtp(self, **mail: Any) -> None:
+            send_email(**mail)
+
+    def choose(cls: type, smtp_conn_id: str = hook.default_conn_name, *_: Any, **__: Any) -> Any:
+        try:
+            if smtp_conn_id == hook.default_conn_name and cls is hook:
+                get_connection(smtp_conn_id)
+        except AirflowNotFoundException:
+            cls = Outbox
+        return object.__new__(cls)
+
+    hook.__new__ = staticmethod(choose)
+
+
 def _links_to_nowhere(module: Any) -> None:
     """In older releases this module adds a page to Airflow's web server. Operators take from it only their links."""
     for name in ("WorkflowJobRunLink", "WorkflowJobRepairAllFailedLink", "WorkflowJobRepairSingleTaskLink"):
@@ -84,5 +122,6 @@ PATCHES: dict[str, Callable[[Any], None]] = {
     "providers.common.sql.hooks.sql": _keep_pandas_methods,
     "providers.docker.hooks.docker": _use_the_projects_engine,
     "providers.postgres.hooks.postgres": _honour_schema,
+    "providers.smtp.hooks.smtp": _fall_back_on_the_outbox,
     "providers.ssh.operators.ssh": _honour_ssh_timeout,
 }

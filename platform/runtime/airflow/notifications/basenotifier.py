@@ -1,5 +1,6 @@
 from __future__ import annotations
 
+import importlib
 from typing import Any
 
 from airflow.models.templater import Templater
@@ -13,7 +14,9 @@ class BaseNotifier(Templater, LoggingMixin):
     _dag = None
 
     def notify(self, context: Any) -> None:
-        raise NotImplementedError(f"{type(self).__name__} has no notify() method.")
+        if not hasattr(self, "async_notify"):
+            raise NotImplementedError(f"{type(self).__name__} has no notify() method.")
+        importlib.import_module("asyncio").run(self.async_notify(context))
 
     def __call__(self, context: Any, *_: Any) -> None:
         context = context.copy()

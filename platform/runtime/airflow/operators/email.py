@@ -7,9 +7,7 @@ from airflow.utils.email import send_email
 
 
 class EmailOperator(BaseOperator):
-    """A DAG that has one loads, and its other tasks run. The task itself fails, as Dagyard has no mail yet."""
-
-    template_fields = ("to", "subject", "html_content", "files")
+    template_fields = ("to", "cc", "bcc", "subject", "html_content", "files")
     template_ext = (".html",)
 
     def __init__(
@@ -25,12 +23,14 @@ class EmailOperator(BaseOperator):
         mime_charset: str = "utf-8",
         conn_id: str | None = None,
         custom_headers: dict[str, Any] | None = None,
+        from_email: str | None = None,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
         self.to, self.cc, self.bcc, self.subject, self.html_content = to, cc, bcc, subject, html_content
         self.files, self.conn_id, self.custom_headers = files or [], conn_id, custom_headers
-        self.mime_subtype, self.mime_charset = mime_subtype, mime_charset
+        self.mime_subtype, self.mime_charset, self.from_email = mime_subtype, mime_charset, from_email
 
     def execute(self, context: Any) -> None:
-        send_email(self.to, self.subject, self.html_content)
+        more = {name: getattr(self, name) for name in ("cc", "bcc", "conn_id", "from_email", "custom_headers")}
+        send_email(self.to, self.subject, self.html_content, self.files, **more)

@@ -1,18 +1,19 @@
 from __future__ import annotations
 
-import re
-from collections.abc import Iterable
+import base64
+from collections.abc import Iterable, Iterator
 from email.message import EmailMessage
 from email.utils import formatdate
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any
 
-from airflow.exceptions import AirflowFailException
+from airflow.exceptions import AirflowException
+from airflow.utils.helpers import as_list
+from dagyard_core import addresses, limits
+from dagyard_runner import host
+from dagyard_runner.text import printable
 
-
-def get_email_address_list(addresses: str | Iterable[str] | None) -> list[str]:
-    listed = re.split(r"[,;]", addresses) if isinstance(addresses, str) else addresses or ()
-    return [each.strip() for each in listed if each.strip()]
+get_email_address_list = addresses.split
 
 
 def build_mime_message(
@@ -40,8 +41,44 @@ def build_mime_message(
     return message, [*named, *copied, *hidden]
 
 
-def send_email(*_: Any, **__: Any) -> NoReturn:
-    raise AirflowFailException("This version of Dagyard cannot send mail, so the message was not sent.")
+def _attachments(files: Any) -> Iterator[tuple[str, str]]:
+    for path in map(Path, as_list(files)):
+        if not path.is_file():
+            raise FileNotFoundError(f"The attachment {path} does not exist. The working folder is {Path.cwd()}.")
+        with path.open("rb") as file:
+            yield path.name, base64.b64encode(file.read(limits.MAIL_BYTES + 1)).decode()
+
+
+def send_email(
+    to: str | Iterable[str],
+    subject: str,
+    html_content: str,
+    files: Any = None,
+    dryrun: bool = False,
+    cc: str | Iterable[str] | None = None,
+    bcc: str | Iterable[str] | None = None,
+    mime_subtype: str = "mixed",
+    mime_charset: str = "utf-8",
+    conn_id: str | None = None,
+    from_email: str | None = None,
+    custom_headers: dict[str, Any] | None = None,
+    **_: Any,
+) -> None:
+    """Hands it to the outbox, which sends it and tries again if need be."""
+    mail = {
+        **{name: addresses.split(each) for name, each in (("to", to), ("cc", cc), ("bcc", bcc))},
+        "subject": printable(str(subject or ""), 1000),
+        "html": str(html_content or "").encode(errors="backslashreplace").decode(),
+        "attachments": list(_attachments(files or [])),
+        "headers": {str(name): str(value) for name, value in (custom_headers or {}).items()},
+        "sender": from_email or "",
+        "conn_id": conn_id or "",
+    }
+    if not dryrun:
+        try:
+            print(host.ask("mail_send", mail=mail))
+        except host.HostError as error:
+            raise AirflowException(str(error)) from None
 
 
 send_email_smtp = send_email

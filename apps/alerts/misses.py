@@ -1,0 +1,114 @@
+"""Looking at a deadline whose time has come, and telling of what it finds late."""
+
+from __future__ import annotations
+
+import json
+from datetime import datetime, timedelta
+
+from django.db.models import Q
+
+from apps.alerts.incidents import incident_of, open_with, rules_for
+from apps.alerts.messages import about_run, clock, span
+from apps.alerts.models import Deadline, Rule, SlaMiss
+from apps.alerts.outbox import mail_put
+from apps.dags.selectors import Version, version_get
+from apps.projects.models import Project
+from apps.runs.endings import callback_request
+from apps.runs.models import DagRun
+
+_SUMMARY_PAUSE = timedelta(seconds=3)
+_LONGEST_SUMMARY = timedelta(hours=6)
+_MOST_FOR_A_CALLBACK = 1000
+
+
+def _late_tasks(run: DagRun, task_ids: list[str], due: datetime) -> list[str]:
+    instances = run.instances.filter(task_id__in=task_ids)
+    if run.is_active and not run.instances.exists():
+        return task_ids
+    in_time = Q(state__in=["skipped", "removed"]) | Q(state="success", ended_at__lte=due)
+    return sorted(set(instances.exclude(in_time).values_list("task_id", flat=True)))
+
+
+def look_at(project: Project, deadline: Deadline, now: datetime) -> datetime | None:
+    """Returns when to look again, if ever."""
+    run, due = deadline.run, deadline.due_at or now
+    if deadline.key == Deadline.SUMMARY:
+        return _summarize(project, run, now)
+    version, (kind, _, which) = version_get(run.version_id), deadline.key.partition(":")
+    if kind == "sla":
+        misses = [SlaMiss(task_id=task_id) for task_id in _late_tasks(run, version.slas.get(float(which), []), due)]
+    else:
+        in_time = run.state == "success" and run.ended_at and run.ended_at <= due
+        misses = [] if in_time else [SlaMiss(deadline_index=int(which))]
+    for miss in misses:
+        miss.project, miss.run, miss.due_at, miss.awaits_summary = project, run, due, deadline.is_for_summary
+    SlaMiss.objects.bulk_create(misses)
+    if misses and not deadline.is_for_summary:
+        _tell(project, version, misses, now)
+    elif misses and not Deadline.objects.filter(run__dag=run.dag, key=Deadline.SUMMARY, due_at__isnull=False).exists():
+        Deadline.objects.update_or_create(
+            project=project, run=run, key=Deadline.SUMMARY, defaults={"due_at": now + _SUMMARY_PAUSE}
+        )
+    return None
+
+
+def _summarize(project: Project, run: DagRun, now: datetime) -> datetime | None:
+    dag, untold = run.dag, SlaMiss.objects.filter(run__dag=run.dag, awaits_summary=True)
+    if not (first := untold.order_by("pk").first()):
+        return None
+    is_behind = (dag.next_run_after and dag.next_run_after <= now) or dag.backfills.filter(
+        completed_at=None, is_paused=False
+    ).exists()
+    has_more = Deadline.objects.filter(run__dag=dag, is_for_summary=True, due_at__isnull=False).exists()
+    if (has_more or (is_behind and not dag.is_paused)) and now - first.noticed_at < _LONGEST_SUMMARY:
+        return now + _SUMMARY_PAUSE
+    count = untold.values("run").distinct().count()
+    misses = list(untold.select_related("run__dag").order_by("-due_at")[:_MOST_FOR_A_CALLBACK])
+    _tell(project, version_get(misses[0].run.version_id), misses, now, old_runs=count)
+    untold.update(awaits_summary=False)
+    return None
+
+
+def _tell(project: Project, version: Version, misses: list[SlaMiss], now: datetime, old_runs: int = 0) -> None:
+    run, due = misses[0].run, misses[0].due_at
+    task_ids = sorted({miss.task_id for miss in misses} - {""})
+    facts = {"Due": clock(due), "Late by": span(now - due)} | (
+        {"Late tasks": ", ".join(task_ids)[:1000]} if task_ids[1:] else {}
+    )
+    what, instance = "SLA" if task_ids else "deadline", None
+    if old_runs:
+        title = f"{old_runs} catch-up or backfill run{'s' * (old_runs > 1)} of {run.dag} began past the {what}"
+    else:
+        title = f"{task_ids[0]} of {run.dag} missed its SLA" if len(task_ids) == 1 else f"{run.dag} missed its {what}"
+        late = (
+            run.instances.filter(task_id__in=task_ids)
+            if task_ids
+            else run.instances.filter(state__in=["running", "failed"])
+        )
+        instance = late.exclude(state="success").order_by("pk").first()
+        facts["State"] = (instance.state or "waiting for upstream tasks") if instance else f"the run is {run.state}"
+    alert = about_run(project, Rule.Event.SLA_MISSED, title, run, instance, 0, **facts)
+    tasks = (version.graph.tasks[task_id] for task_id in task_ids if task_id in version.graph.tasks)
+    if emails := sorted({email for task in tasks for email in task.emails}):
+        mail_put(project, alert.as_mail(emails))
+    for rule in rules_for(Rule.Event.SLA_MISSED, run.dag):
+        subject = f"{run.dag}, past runs" if old_runs else run.dag.dag_id
+        open_with(project, incident_of(rule, subject, run.dag), alert)
+    _call_back(version, run, misses)
+
+
+def _call_back(version: Version, run: DagRun, misses: list[SlaMiss]) -> None:
+    slas = [
+        {
+            "task_id": miss.task_id,
+            "date": (miss.run.logical_date or miss.run.run_after).isoformat(),
+            "due_at": miss.due_at.isoformat(),
+        }
+        for miss in misses
+        if miss.task_id
+    ]
+    if slas and "sla_miss" in version.spec.calls_back_on:
+        callback_request(version, run_id=run.pk, state="sla_miss", reason=json.dumps(slas))
+    for index, miss in {miss.deadline_index: miss for miss in reversed(misses) if not miss.task_id}.items():
+        reason = json.dumps({"index": index, "due_at": miss.due_at.isoformat()})
+        callback_request(version, run_id=miss.run_id, state="deadline", reason=reason)
