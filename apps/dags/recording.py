@@ -71,15 +71,18 @@ def _problems(reports: dict[str, FileReport]) -> dict[str, Problem]:
 def _refuse(
     deployment: Deployment, previous: Deployment | None, reports: dict[str, FileReport], changes: Collection[str]
 ) -> bool:
-    """Fail it if a file that it changes has an error, or one that had none."""
+    """Fail it if a file that it changes has an error, or one that had none, or if it would retire every DAG."""
     problems = _problems(reports)
-    settle_claims(reports, dict(Dag.objects.values_list("dag_id", "file")), {}, problems)
+    found = settle_claims(reports, dict(Dag.objects.values_list("dag_id", "file")), {}, problems)
     known = set(previous.broken_files().values_list("path", flat=True)).difference(changes) if previous else ()
-    if new := {path: reports[path] for path in problems if path not in known}:
-        deployment.status, deployment.failure = Deployment.Status.FAILED, "It was held back, since it brings an error."
+    new = {path: reports[path] for path in problems if path not in known}
+    empties = not (found or problems) and Dag.objects.filter(is_active=True).exists()
+    if new or empties:
+        cause = "it brings an error" if new else "it has no DAG"
+        deployment.status, deployment.failure = Deployment.Status.FAILED, f"It was held back, since {cause}."
         deployment.save(update_fields=["status", "failure"])
         _record_files(deployment, new, problems, timezone.now())
-    return bool(new)
+    return bool(new or empties)
 
 
 def _warnings(
@@ -115,7 +118,15 @@ def _record(deployment: Deployment, reports: dict[str, FileReport], *, whole: bo
     changed = []
     for dag in dags.values():
         if dag.is_active and dag.dag_id not in found and dag.dag_id not in untouched:
-            dag.is_active = dag.has_import_error = dag.file in failed
+            # After a rollback, that is not the version which is being left.
+            good = (
+                dag.file in failed
+                and dag.versions.filter(deployment__number__lte=deployment.number).order_by("pk").last()
+            )
+            if good and good.pk != dag.version_id:
+                dag.version, dag.is_planned = good, False
+                _describe(dag, good.file, good.spec, now)
+            dag.is_active = dag.has_import_error = bool(good)
             dag.check_at = now
             effects[dag.dag_id] = ["stays on its last good version" if dag.is_active else "removed"]
             changed.append(dag)

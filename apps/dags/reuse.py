@@ -10,14 +10,15 @@ import msgspec
 
 from apps.dags.models import DagVersion
 from apps.dags.reports import FileReport
+from apps.deployments.layout import LINK
 from apps.deployments.models import Deployment
 from dagyard.embedded import toolchain
 from dagyard_core.wire import Footprint, Parsed
 
-# Others, such as Parquet, may be read inside a C library, where no footprint shows it.
+# Others, such as Parquet or JSON, may be read inside a package's C code, where no footprint shows it.
 _READ_BY_PYTHON = frozenset({
-    "", ".cfg", ".conf", ".hql", ".html", ".ini", ".ipynb", ".j2", ".jinja", ".json", ".lock", ".md", ".py", ".rst",
-    ".sh", ".sql", ".toml", ".txt", ".yaml", ".yml",
+    ".cfg", ".conf", ".hql", ".html", ".ini", ".ipynb", ".j2", ".jinja", ".lock", ".md", ".py", ".rst", ".sh", ".sql",
+    ".toml", ".yaml", ".yml",
 })  # fmt: skip
 
 
@@ -27,10 +28,11 @@ def ingredients(deployment: Deployment) -> str:
 
 
 def _reaches_every_file(change: str, new: Deployment) -> bool:
-    plugins = os.path.join(os.path.dirname(new.dags_folder), "plugins/")
-    return (
-        change == new.config_file or change.startswith(plugins) or PurePosixPath(change).suffix not in _READ_BY_PYTHON
-    )
+    plugins, suffix = os.path.join(os.path.dirname(new.dags_folder), "plugins/"), PurePosixPath(change).suffix
+    if change == new.config_file or change.startswith(plugins) or change.endswith(LINK):
+        return True
+    is_importable = suffix in (".zip", ".so", ".pyc", ".egg", ".whl")
+    return is_importable or (bool(new.environment_id) and suffix not in _READ_BY_PYTHON and not change.endswith("/"))
 
 
 def is_touched(footprint: Footprint, changes: Collection[str]) -> bool:

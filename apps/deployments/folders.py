@@ -9,22 +9,21 @@ import stat
 from collections.abc import Iterator
 from pathlib import Path
 
-from pathspec import GitIgnoreSpec
-
 from apps.deployments.archives import CLUTTER, Entry
+from dagyard_core import gitignore
 
-Rules = list[tuple[Path, GitIgnoreSpec]]  # The nearest first, each with the folder that it is for.
+Rules = list[tuple[Path, list[gitignore.Pattern]]]  # The nearest first, each with the folder that it is for.
 
 
 def _with(rules: Rules, folder: Path, name: str = ".gitignore") -> Rules:
     if not (folder / name).is_file():
         return rules
-    lines = (folder / name).read_text("utf-8-sig", errors="replace").splitlines()
-    return [(folder, GitIgnoreSpec.from_lines(lines)), *rules]
+    with (folder / name).open(encoding="utf-8-sig", errors="replace") as file:
+        return [(folder, gitignore.patterns(file.read(100_000))), *rules]
 
 
 def _ignores(rules: Rules, path: Path, *, is_folder: bool) -> bool:
-    verdicts = (spec.check_file(f"{path.relative_to(base)}{'/' * is_folder}").include for base, spec in rules)
+    verdicts = (gitignore.verdict(each, path.relative_to(base).parts, is_folder=is_folder) for base, each in rules)
     return next((verdict for verdict in verdicts if verdict is not None), False)
 
 

@@ -12,6 +12,7 @@ from typing import Literal
 from dagyard.errors import InvalidError
 
 Change = Literal["added", "removed", "changed"]
+LINK = "//"
 _AIRFLOW_FOLDERS = ("dags", "plugins", "include")
 # The first sign that is found decides.
 _SIGNS = [
@@ -40,6 +41,8 @@ def project_root(unpacked: Path) -> Path:
     """Below any folders that only wrap the project, as when people zip the folder itself."""
     while len(inside := list(unpacked.iterdir())) == 1:
         if inside[0].is_symlink() or not inside[0].is_dir() or inside[0].name in _AIRFLOW_FOLDERS:
+            break
+        if (inside[0] / "__init__.py").exists():  # Its modules import it by its name.
             break
         unpacked = inside[0]
     return unpacked
@@ -118,9 +121,12 @@ def digest(root: Path) -> str:
 
 
 def changes(old: Path, new: Path) -> dict[str, Change]:
-    """By path. That of a folder or a link ends in a slash."""
+    """By path. That of a folder ends in a slash, and that of a link in LINK."""
     before, after = (
-        {name + "/" * content.startswith(("link", "folder")): content for name, content in _manifest(root).items()}
+        {
+            name + {"link": LINK, "folder": "/"}.get(content.split()[0], ""): content
+            for name, content in _manifest(root).items()
+        }
         for root in (old, new)
     )
     return {

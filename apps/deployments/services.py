@@ -126,7 +126,7 @@ def deployment_from_folder(*, project: Project, folder: Path) -> Deployment | No
 @transaction.atomic
 def deployment_restore(deployment: Deployment) -> None:
     """A rollback. It goes live again with the packages, dialect and DAG folder that it had."""
-    deployment.project.lock()
+    project = deployment.project.lock()
     deployment.refresh_from_db()
     if deployment.status == Deployment.Status.FAILED:
         raise ConflictError(f"Deployment {deployment.number} failed, so it cannot be made active.")
@@ -138,6 +138,9 @@ def deployment_restore(deployment: Deployment) -> None:
             job_request(project_id=deployment.project_id, kind=Job.Kind.BUILD, subject=deployment.pk)
     deployment.turn = _next("turn")
     deployment.save(update_fields=["status", "failure", "turn"])
+    if deployment.digest and project.dialect != deployment.dialect:  # Or the next edit would change it back.
+        project.dialect, project.dialect_reason = deployment.dialect, f"Deployment {deployment.number} was restored."
+        project.save(update_fields=["dialect", "dialect_reason"])
 
 
 @transaction.atomic

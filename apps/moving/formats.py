@@ -150,10 +150,9 @@ def _astro(settings: dict[str, Any]) -> Iterator[Item]:
 
 def _kind_of(document: dict[str, Any], file_name: str) -> str:
     values = [each if isinstance(each, dict) else {} for each in document.values()]
-    named = [kind for kind in KINDS if kind[:3] in file_name.lower()]
-    if "variables" in named:
+    if re.search(r"(?<![a-z])var(iable)?s?(?![a-z])", file_name.lower()):
         return "variables"
-    if all("conn_type" in each or each.keys() == {"uri"} for each in values) or named == ["connections"]:
+    if all("conn_type" in each or each.keys() == {"uri"} for each in values) or "connection" in file_name.lower():
         return "connections"
     return "pools" if all("slots" in each for each in values) else "variables"
 
@@ -168,7 +167,9 @@ def _lines(text: str, kind: str) -> list[Item]:
     exported = [
         _item("connections", name.strip(), _unquoted(value.strip())) for name, value in pairs[: _MOST_OF_ANY + 1]
     ]
-    is_export = any(item.name != item.name.upper() and " " not in item.name for item in exported)
+    is_export = any(
+        re.fullmatch(r"[\w.-]*[a-z][\w.-]*(?<!_url)(?<!_uri)(?<!_proxy)", item.name[:250]) for item in exported
+    )
     if kind == "connections" or (not kind and is_export and not any(item.problem for item in exported)):
         return exported
     items = []
@@ -185,7 +186,7 @@ def _lines(text: str, kind: str) -> list[Item]:
 
 def _items(text: str, file_name: str, kind: str) -> list[Item]:
     first = next((line for line in map(str.strip, text.splitlines()) if line and not line.startswith("#")), "")
-    if re.match(r"(export\s+)?[\w.-]+\s*=", first) or ".env" in file_name.lower():
+    if re.match(r"(export\s+)?[\w.-]+\s*=", first) or file_name.lower().endswith(".env"):
         return _lines(text, kind)
     is_json = file_name.lower().endswith(".json") or (first.startswith("{") and not re.search(r"\.ya?ml$", file_name))
     document = load_json(text, "The file") if is_json else _yaml(text)

@@ -52,8 +52,14 @@ def history_request(
         sealed = keys.unwrap(project.wrapped_key).encrypt(
             json.dumps({"user": user, "password": password, "token": token}).encode()
         )
+        last = HistoryImport.objects.filter(url=url, paused=HistoryImport.Paused.MOVE).order_by("pk").last()
         request = HistoryImport.objects.create(
-            project=project, url=url, sealed=sealed.decode(), runs=runs, paused=paused
+            taking=last.taking if last and paused == last.paused else [],
+            project=project,
+            url=url,
+            sealed=sealed.decode(),
+            runs=runs,
+            paused=paused,
         )
         job_request(project_id=project.pk, kind=Job.Kind.MOVE, subject=request.pk)
     return request
@@ -87,7 +93,7 @@ def _instances(run: DagRun, old: OldRun, specs: dict[str, TaskSpec]) -> list[Tas
 
 
 @transaction.atomic
-def history_record(*, dag: Dag, old: OldDag, paused: str) -> dict[str, Any]:
+def history_record(*, dag: Dag, old: OldDag, paused: bool | None) -> dict[str, Any]:
     """A run that the DAG has already, by id or by date, stays as it is."""
     dag, count = dag_lock(dag.pk), 0
     version = current_version(dag)
@@ -124,8 +130,7 @@ def history_record(*, dag: Dag, old: OldDag, paused: str) -> dict[str, Any]:
         if not dag.last_interval_end or dag.last_interval_end < end:
             dag.last_interval_start, dag.last_interval_end, dag.is_planned = start, end, False
             dag.save(update_fields=["last_interval_start", "last_interval_end", "is_planned"])
-    # Paused there may mean that an earlier import took it over.
-    if paused == HistoryImport.Paused.COPY or (paused == HistoryImport.Paused.MOVE and not old.is_paused):
-        dag = dag_set_paused(dag=dag, paused=old.is_paused)
+    if paused is not None:
+        dag = dag_set_paused(dag=dag, paused=paused)
     dag_schedule(dag)
     return {"runs": count, "is_paused": dag.is_paused, "problem": ""}

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from typing import Any, NamedTuple
 
 from django.db import transaction
@@ -57,7 +58,12 @@ def _clean(item: Item) -> tuple[dict[str, Any], str]:
     if MASK in (fields.get("value"), fields.get("password")):
         raise InvalidError("The file has only a mask in place of its secret.")
     if item.kind == "connections":
-        fields = dict.fromkeys(Connection.FIELDS) | checked(ConnectionBody, fields | {"connection_id": name})
+        extra = {"extra": fields.get("extra")}  # Older Airflows took any text for it.
+        fields = (
+            dict.fromkeys(Connection.FIELDS)
+            | checked(ConnectionBody, fields | {"connection_id": name, "extra": None})
+            | extra
+        )
         del fields["connection_id"]
         return fields, connections.to_uri(fields | {"password": None, "extra": None})
     if item.kind == "pools":
@@ -67,7 +73,9 @@ def _clean(item: Item) -> tuple[dict[str, Any], str]:
     if item.kind == "environment":
         variables.check(name, fields["value"])
     is_hidden = item.kind == "environment" and any(variables.secrets_in(name, fields["value"]))
-    return fields, MASK if is_hidden else redact(name, fields["value"])[0]
+    return fields, MASK if is_hidden else re.sub(
+        r"(://[^\s:/@]*:)[^\s/@]+@", rf"\1{MASK}@", redact(name, fields["value"])[0][:2000]
+    )
 
 
 def _store(project: Project, kind: str, name: str, fields: dict[str, Any], pools: dict[str, Pool]) -> None:

@@ -18,6 +18,9 @@ class HistoryImport(TenantModel):
     sealed = models.TextField(help_text="The credentials, until the import has ended.")
     runs = models.IntegerField(help_text="How many of each DAG's newest.")
     paused = models.CharField(max_length=10, choices=Paused)
+    taking = JSONTextField(
+        default=list, help_text="The DAGs that ran there, may have been paused by us, and do not run here yet."
+    )
     failure = models.TextField(blank=True)
     report = JSONTextField(null=True, help_text="By DAG.")
     created_at = models.DateTimeField(auto_now_add=True)

@@ -27,7 +27,7 @@ from apps.repositories import services as repositories
 from apps.repositories.models import Repository
 from apps.runs.models import Pool
 from apps.vault.models import Connection, EnvironmentVariable, Secret, Variable
-from apps.vault.services import secret_save
+from apps.vault.services import secret_delete, secret_save
 from dagyard.errors import ConflictError, InvalidError
 
 MOST_PREVIEWS = 20
@@ -57,7 +57,7 @@ def preview_set(
     author: User,
     name: str,
     branch: str = "",
-    hours: float = DEFAULT_HOURS,
+    hours: float | None = None,
     private_index: bool = False,
     **shared: Collection[str],
 ) -> tuple[Project, Deployment | None]:
@@ -71,11 +71,23 @@ def preview_set(
         inherited = {each: getattr(parent, each) for each in ("dialect", "dags_folder", "organization")}
         save_named(preview := Project(parent=project, slug=slug, **inherited), slug)
         _copy_setup(project, preview)
-    preview.expires_at = timezone.now() + timedelta(hours=hours)
+    end = timezone.now() + timedelta(hours=hours or DEFAULT_HOURS)
+    preview.expires_at = end if hours else max(end, preview.expires_at or end)
     preview.save(update_fields=["expires_at"])
-    job_request(project_id=preview.pk, kind=Job.Kind.REMOVE, subject=preview.pk, after_seconds=hours * 3600)
+    job_request(
+        project_id=preview.pk,
+        kind=Job.Kind.REMOVE,
+        subject=preview.pk,
+        after_seconds=(end - timezone.now()).total_seconds(),
+    )
+    plain = (each.name for each in environments.variables_of(project) if not each.is_secret)
+    settings = [name for name in plain if name.startswith("AIRFLOW__") and not name.startswith("AIRFLOW__SECRETS__")]
+    _copy_secrets(EnvironmentVariable, settings, project, preview)
     for kind, chosen in shared.items():
-        _copy_secrets(SHARED[kind], chosen, project, preview)
+        _copy_secrets(model := SHARED[kind], chosen, project, preview)
+        with scope(project=preview):
+            for key in set(model.objects.values_list("key", flat=True)) - {*chosen, *settings}:
+                secret_delete(model, project=preview, key=key)
     choices = environments.choices_of(project)
     if choices.secrets and not private_index:
         choices = replace(choices, index_url="")
@@ -91,16 +103,8 @@ def preview_set(
 
 
 def _copy_setup(project: Project, preview: Project) -> None:
-    """Pools, Airflow's settings, and the versions of packages."""
+    """Pools, and the versions of packages."""
     pools, active = list(Pool.objects.all()), active_deployment()
-    plain = [
-        each.name
-        for each in environments.variables_of(project)
-        if each.name.startswith("AIRFLOW__") and not each.is_secret
-    ]
-    _copy_secrets(
-        EnvironmentVariable, [name for name in plain if not name.startswith("AIRFLOW__SECRETS__")], project, preview
-    )
     environment = active and active.environment
     with scope(project=preview):
         for pool in pools:

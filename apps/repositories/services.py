@@ -62,8 +62,13 @@ def checked_address(url: str) -> GitAddress:
 
 def _credentials(old: Credentials, address: GitAddress, is_same_host: bool, given: dict[str, Any]) -> Credentials:
     new = old if is_same_host else replace(old, user="", token="")  # A token is never sent to another host.
-    if address.user and not address.is_ssh:  # Alone, it is GitHub's way to write a token, or Bitbucket's for a name.
-        new = replace(new, user=address.user, token=address.password or new.token or address.user)
+    if address.user and not address.is_ssh:
+        is_a_name = address.password or given.get("token") or new.user == address.user  # Alone, it is a token.
+        new = (
+            replace(new, user=address.user, token=address.password or new.token)
+            if is_a_name
+            else replace(new, user="", token=address.user)
+        )
     new = replace(new, **{name: text for name, text in given.items() if text is not None})
     if not (new.user + new.token + new.webhook_secret).isprintable():
         raise InvalidError("A user name, token or secret must be one line of text.")
@@ -97,6 +102,10 @@ def repository_set(
         elif not is_same_host:
             repository.known_hosts = ""
         place = str(address), checked_branch(branch), folder
+        for preview in project.previews.order_by("pk"):
+            if not repository.pk or repository.url != str(address):  # Its branch is not gone, but was never there.
+                Repository._base_manager.filter(project=preview).update(commit=None, tree="")
+            check_soon(preview)
         if place != (repository.url, repository.branch, repository.subfolder):
             repository.commit, repository.tree = None, ""
         repository.url, repository.branch, repository.subfolder = place

@@ -57,7 +57,7 @@ def git_page(request: HttpRequest, project: Project) -> HttpResponse:
         initial |= {"host_keys": repository.known_hosts, "is_locked": project.is_locked_to_git}
         initial |= {
             "token": credentials.token and MASK,
-            "user": credentials.user if credentials.user != credentials.token else "",
+            "user": credentials.user,
         }
         context = {
             "is_ssh": GitAddress.parse(repository.url).is_ssh,

@@ -2,9 +2,13 @@
 
 from __future__ import annotations
 
+import functools
+import os
 import tempfile
 from dataclasses import replace
 from datetime import timedelta
+from pathlib import Path
+from typing import IO
 
 import msgspec
 from django.conf import settings
@@ -79,12 +83,21 @@ def _fetch(repository: Repository, source: Repository, known_tree: str) -> tuple
             return fetched, None
         try:
             return fetched, tree_store(
-                project, lambda into: [*fetched.warnings, *archives.unpack(packed, "The commit", into)]
+                project, functools.partial(_unpack, packed, source.subfolder, fetched), unwrap=False
             )
         except InvalidError as error:
             return replace(fetched, failure=str(error)), None
         finally:
             connection.close()
+
+
+def _unpack(packed: IO[bytes], subfolder: str, fetched: Fetched, into: Path) -> list[str]:
+    (whole := into.with_name("whole")).mkdir()
+    warnings = archives.unpack(packed, "The commit", whole)
+    if not os.path.isdir(root := whole / subfolder) or root.resolve() != whole.resolve() / subfolder:
+        raise InvalidError(f"The commit has no folder {subfolder}.")
+    root.rename(into)
+    return [*fetched.warnings, *warnings]
 
 
 def _record(repository: Repository, fetched: Fetched, tree: Tree | None, asked: list[Deployment]) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import tarfile
 import tempfile
 import time
@@ -71,13 +72,16 @@ def deploy(
     org, _, slug = project.partition("/")
     if not (org and slug):
         raise InvalidError(f"Name the project as ORGANIZATION/PROJECT, not as {project}.")
+    name = re.sub(r"[^a-z0-9]+", "-", (preview or "").lower()).strip("-")
+    if preview is not None and not name:  # As when CI's variable for it is unset.
+        raise InvalidError("The preview needs a name with letters or digits in it.")
     with tempfile.TemporaryFile() as packed:
         try:
             _pack(folder, packed)
         except OSError as error:
             raise InvalidError(f"The folder cannot be read: {error}") from None
-        if preview:
-            slug = client.call("PUT", f"/api/orgs/{org}/projects/{slug}/previews/{preview}", json={})["slug"]
+        if name:
+            slug = client.call("PUT", f"/api/orgs/{org}/projects/{slug}/previews/{name}", json={})["slug"]
         path = f"/api/orgs/{org}/projects/{slug}/deployments"
         deployment = client.call(
             "POST", path, files={"archive": (f"{folder.name}.tar.gz", packed)}, data={"strict": strict}

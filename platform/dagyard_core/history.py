@@ -61,6 +61,7 @@ class OldDag:
     runs: list[OldRun] = field(default_factory=list)  # The newest first.
     last_scheduled: str | None = None  # The id of the run after which its schedule goes on.
     problem: str = ""
+    may_be_paused: bool = True  # With a problem: whether a pause of ours may still hold there.
 
 
 @dataclass(frozen=True)

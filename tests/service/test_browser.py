@@ -117,7 +117,7 @@ def test_a_folder_is_uploaded_and_a_file_in_it_edited(browser, server, project):
     browser.find_element("xpath", '//button[.="Check and deploy"]').click()
     see("main", "NameError")
     see("#numbers mark", str(says("").count("\n") + 2))
-    browser.find_element("xpath", '//button[.="Deploy with the error"]').click()
+    browser.find_element("xpath", '//button[.="Deploy it anyway"]').click()
     see(".diff", "+     oops")
     browser.find_element("xpath", '//button[starts-with(., "Undo")]').click()
     see("h1", "Deployment 1")

@@ -51,7 +51,7 @@ def test_a_small_change_parses_again_only_the_files_that_it_can_affect(project):
     assert parsed_again({"dags/extra/__init__.py": "found = 2"}) == {"hopes": "2", "lists": "2"}
     assert parsed_again({"dags/extra/__init__.py": None}) == {"hopes": "1", "lists": "2"}
     assert parsed_again({"dags/new.py": tasks_from("new", "found = 1")}) == {"new": "1", "lists": "2"}
-    for everything in ({"plugins/p.py": ""}, {"include/table.parquet": ""}, {}):
+    for everything in ({"plugins/p.py": ""}, {"include/modules.zip": ""}, {}):
         assert len(parsed_again(everything)) == 7
 
 
@@ -270,6 +270,8 @@ def test_a_preview_runs_no_schedule_has_only_chosen_secrets_and_leaves_nothing(p
     preview.trigger("endless").wait_for("t", "running")
     assert [run["run_type"] for run in preview.runs("~")] == ["manual", "manual"]
     preview.own("PUT", "/previews/inner", 409)
+    project.own("PUT", "/previews/try", variables=[])
+    assert preview.variable("chosen") is None
 
     query = f"from apps.projects.models import Project; print(*Project.objects.filter(parent__slug={project.slug!r}).values_list('pk', flat=True))"
     folders = [server.data / name / server.shell(query) for name in ("disks", "storage")]
@@ -325,6 +327,7 @@ def test_the_deploy_command_exits_with_1_on_any_error(deploy, project, server, t
         (["--token", "wrong"], "token"),
         (["--project", "acme/nope"], "no project"),
         (["--project", "x"], "ORGANIZATION"),
+        (["--preview", ""], "needs a name"),
     ):
         done = deploy(*options)
         assert (done.returncode, words in done.stderr, "Traceback" in done.stderr) == (1, True, False)
@@ -339,3 +342,47 @@ def test_a_project_deep_in_a_repository_has_the_paths_that_its_containers_had(pr
     assert project.deploy(files).said() == "qin+"
     assert project.deploy(files | {"airflow/dags/q.sql": "r"}).said() == "rin+ +"
     assert project.deploy({name.replace("airflow", "moved"): text for name, text in files.items()}).said() == "qin+"
+
+
+def test_no_way_of_reading_a_file_leaves_a_dag_stale(project):
+    policy = (
+        "def dag_policy(dag):\n    if dag.dag_id == 'ruled':\n        dag.description = open('config/rule.md').read()"
+    )
+    files = {
+        "dags/data.py": tasks_from("data", "import pkgutil\nfound = pkgutil.get_data('common', 't.json').decode()"),
+        "dags/both.py": tasks_from("both", "found = open('both.md', 'r+').read()"),
+        "dags/ruled.py": code("dag = DAG('ruled')"),
+        "dags/common/__init__.py": "",
+        "config/airflow_local_settings.py": policy,
+    }
+    for text in "12":
+        project.deploy(files | dict.fromkeys(["dags/common/t.json", "both.md", "config/rule.md"], text))
+        assert [dag["description"][0] for dag in project.get("/dags")["dags"]] == [text] * 3
+
+
+def test_a_rollback_to_a_broken_file_runs_what_ran_then(project):
+    project.deploy({"dags/a.py": says("good")}).deploy({"dags/a.py": code("oops")}, clean=False)
+    project.deploy({"dags/a.py": says("bad")}).own("POST", "/deployments/2/activate")
+    assert project.said() == "good"
+
+
+def test_what_tasks_wrote_outlives_held_back_builds_and_rollbacks(project):
+    source = code(
+        'with DAG("sh", schedule=None):\n    BashOperator(task_id="t", bash_command="cd /opt/airflow; {{ dag_run.conf.do }}")'
+    )
+
+    def shell(command):
+        return project.run("sh", conf={"do": f"{command}; echo $(ls *.csv)"}).xcom("t")
+
+    project.deploy({"dags/a.py": source})
+    shell("touch kept.csv gone.csv")
+    held = project.http.post(
+        project.deployments, {"strict": True}, files={"archive": ("a.zip", zipped({"dags/a.py": ""}))}
+    )
+    assert "it has no DAG" in project.built(held)["errors"][0]["message"]
+    project.deploy({"dags/a.py": source})
+    assert shell("echo more >> gone.csv; rm gone.csv; touch new.csv") == "kept.csv new.csv"
+    project.own("POST", "/deployments/1/activate")
+    assert shell("true") == "kept.csv new.csv"
+    project.deploy({"dags/a.py": source})
+    assert shell("true") == "kept.csv new.csv"

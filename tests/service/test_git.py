@@ -109,6 +109,16 @@ def test_submodules(project, hosts):
         assert "The submodule dags/bad cannot be fetched: it must" in failure(sync(project))
 
 
+def test_a_submodule_behind_its_branch_on_a_server_that_offers_only_tips(project, hosts):
+    inner = hosts.repository({"a.py": says("pinned")})
+    repository = hosts.repository({".gitattributes": "*.csv text eol=crlf", "etl/a.csv": "a\n"})
+    repository.submodule("etl/dags", f"../{inner.name}", inner)
+    inner.commit({"a.py": says("later")})
+    hosts.authorize(project.own("PUT", "/git", url=repository.ssh, subfolder="etl")["deploy_key"])
+    assert (sync(project)["errors"], project.said()) == ([], "pinned")
+    assert "a\r\n" in project.server.visitor().get(f"{project.page}/files/edit?path=a.csv").text
+
+
 def test_a_fault_shows_its_cause_and_changes_nothing(project, hosts, visitor):
     repository = hosts.repository({"dags/a.py": says("good")})
     follow(project, repository.http)

@@ -1,11 +1,15 @@
 """Moving in from a real Airflow, which is installed, run and then served."""
 
+import json
+import math
 import os
 import signal
 import subprocess
+import threading
 import time
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 import requests
@@ -207,3 +211,37 @@ def test_what_is_not_an_airflow_changes_nothing(project, ports, web_api):
         in project.own("POST", "/history-imports", 400, url=project.server.url, paused="keep")["detail"]
     )
     assert project.get("/dags/d")["is_paused"]
+
+
+def test_a_dag_that_was_paused_there_by_an_import_that_broke_off_is_taken_over_by_the_next(project, ports):
+    state = {"is_paused": False, "is_down": False, "goes_down": True}
+    run = {
+        "dag_run_id": "manual__1",
+        "state": "success",
+        "execution_date": DAYS[0].isoformat(),
+        "conf": {"x": math.nan},
+    }
+
+    class Flaky(BaseHTTPRequestHandler):
+        def do_GET(self):
+            runs = [] if "state=queued" in self.path else [run]
+            body = state | {"dag_runs": runs, "task_instances": [], "total_entries": 1}
+            status = 500 if state["is_down"] else 404 if "/v2/" in self.path else 200
+            self.wfile.write(
+                f"HTTP/1.0 {status} Said\r\nContent-Type: application/json\r\n\r\n{json.dumps(body)}".encode()
+            )
+
+        def do_PATCH(self):
+            change = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+            state.update({} if state["is_down"] else change | {"is_down": state["goes_down"]})
+            self.do_GET()
+
+    project.deploy('dag = DAG("d", schedule=None)')
+    with ThreadingHTTPServer(("127.0.0.1", ports["airflow"]), Flaky) as old:
+        threading.Thread(target=old.serve_forever, daemon=True).start()
+        wish = {"url": f"http://127.0.0.1:{ports['airflow']}", "paused": "move"}
+        assert "may now be paused there" in bring(project, **wish)["dags"]["d"]["problem"]
+        state.update(is_down=False, goes_down=False)
+        assert bring(project, **wish)["dags"]["d"] == {"runs": 1, "is_paused": False, "problem": ""}
+        assert state["is_paused"]
+        old.shutdown()

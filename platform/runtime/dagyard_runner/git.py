@@ -90,16 +90,17 @@ class _Snapshot:
     def __init__(self, most_bytes: int, most_files: int) -> None:
         self._most_bytes, self._most_files = most_bytes, most_files
         self._bytes = self._files = self._submodules = 0
+        self.attributes: list[str] = []
         self._too_large = f"The repository is larger than {most_bytes // MB} MB."
 
-    def fetch(self, address: GitAddress, wanted: str, name: str) -> None:
+    def fetch(self, address: GitAddress, wanted: str, name: str, depth: int = 1) -> None:
         unlimited = resource.getrlimit(resource.RLIMIT_FSIZE)
         resource.setrlimit(resource.RLIMIT_FSIZE, (self._most_bytes, unlimited[1]))
         try:
             _git(
                 "fetch",
                 "--quiet",
-                "--depth=1",
+                f"--depth={depth}",
                 "--no-tags",
                 "--no-recurse-submodules",
                 "--",
@@ -111,6 +112,8 @@ class _Snapshot:
                 pack.stat().st_size >= self._most_bytes for pack in _CACHE.glob("objects/pack/tmp_*")
             ) or "signal 25" in str(error):
                 raise FetchError(self._too_large) from None
+            if "unadvertised object" in str(error):  # An old server gives a submodule's commit only with its branch.
+                return self.fetch(address, "refs/heads/*", f"{name}-branches/*", 2**31 - 1)
             if "couldn't find remote ref" in str(error):
                 branch = wanted.removeprefix("refs/heads/")
                 raise MissingBranchError(
@@ -121,6 +124,7 @@ class _Snapshot:
             raise FetchError(f"{cause} Git said: {' '.join(lines)[:500]}") from None
         finally:
             resource.setrlimit(resource.RLIMIT_FSIZE, unlimited)
+        return None
 
     def submodules(self, address: GitAddress, commit: str, folder: str) -> Iterator[tuple[str, str]]:
         """Fetches each one under the folder, and yields its path and commit. It also counts all files."""
@@ -134,6 +138,8 @@ class _Snapshot:
                 raise FetchError(
                     f"The repository has over {self._most_files:,} files, or {_MOST_SUBMODULES} submodules."
                 )
+            if kind == "blob" and path.endswith(".gitattributes"):
+                self.attributes.append(name)
             if kind == "commit" and (url := _submodule_urls(commit).get(path)):
                 self._submodules += 1
                 try:
@@ -145,13 +151,15 @@ class _Snapshot:
 
 
 def _submodule_urls(commit: str) -> dict[str, str]:
-    """By path. Git too leaves empty a submodule that has none."""
+    """By path. Git too leaves empty a submodule that has none, or is not to be updated."""
     if not _git("ls-tree", commit, ".gitmodules"):
         return {}
     listed = _git("config", "--no-includes", "--blob", f"{commit}:.gitmodules", "--list", "-z").split("\0")
     values = dict(entry.partition("\n")[::2] for entry in listed)
     return {
-        path.rstrip("/"): values.get(f"{key[:-5]}.url", "") for key, path in values.items() if key.endswith(".path")
+        path.rstrip("/"): values.get(f"{key[:-5]}.url", "")
+        for key, path in values.items()
+        if key.endswith(".path") and values.get(f"{key[:-5]}.update") != "none"
     }
 
 
@@ -173,13 +181,10 @@ def _pack(
             _git("--git-dir=.", "--work-tree=.", "update-index", "--force-remove", "--", path)
             _git("read-tree", "-i", f"--prefix={path}/", name)
         whole = _git("write-tree")
-    _git("archive", "--format=tar", f"{whole}:{folder}", stdout=output)
-    uses_lfs = _git("ls-tree", sha, ".gitattributes") and "filter=lfs" in _git(
-        "cat-file", "blob", f"{sha}:.gitattributes"
-    )
-    return wire.Fetched(
-        commit, tree, ("Files in Git LFS were not fetched. Only their pointers are here.",) * bool(uses_lfs)
-    )
+    _git("archive", "--format=tar", whole, "--", *filter(None, [folder]), stdout=output)
+    attributes = snapshot.attributes[:100] + _git("ls-tree", "--object-only", sha, ".gitattributes").split()
+    uses_lfs = any("filter=lfs" in _git("cat-file", "blob", name) for name in attributes)
+    return wire.Fetched(commit, tree, ("Files in Git LFS were not fetched. Only their pointers are here.",) * uses_lfs)
 
 
 def fetch(

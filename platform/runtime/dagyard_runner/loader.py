@@ -10,6 +10,7 @@ import re
 import sys
 import traceback
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from types import ModuleType
@@ -40,7 +41,10 @@ def _ignore_file(folder: Path) -> _Ignore:
     if conf.obeyed("core", "dag_ignore_file_syntax") == "glob":
         from pathspec import GitIgnoreSpec
 
-        globs = GitIgnoreSpec.from_lines(patterns)
+        globs = GitIgnoreSpec([])
+        for pattern in patterns:
+            with suppress(ValueError, re.error):  # As in git, where it matches nothing.
+                globs += GitIgnoreSpec.from_lines([pattern])
         return lambda path: globs.match_file(f"{path.relative_to(folder)}{'/' if path.is_dir() else ''}")
     expressions = []
     for pattern in patterns:
@@ -117,6 +121,26 @@ def _apply(policies: ModuleType | None, name: str, subject: object) -> None:
         policy(subject)
 
 
+def _dags_of(module: ModuleType) -> dict[str, DAG]:
+    dags: dict[str, DAG] = {}
+    for dag in (*registered_dags, *(each for each in vars(module).values() if isinstance(each, DAG))):
+        if dag.tasks or dag.dag_id not in dags:  # Of two with one id, the later counts.
+            dags[dag.dag_id] = dag
+    return dags
+
+
+def _settle(file: File, policies: ModuleType | None) -> None:
+    for dag in list(file.dags.values()):
+        dag.fileloc = file.path
+        try:
+            _apply(policies, "dag_policy", dag)
+        except AirflowClusterPolicySkipDag:
+            del file.dags[dag.dag_id]
+        for task in dag.tasks:
+            _apply(policies, "task_policy", task)
+            task.normalize()
+
+
 def load(relative: str, *, watch_clock: bool = False) -> File:
     file = File(f"{wire.HOME}/{relative}", Watch(clock=watch_clock))
     mark = Mark()
@@ -124,18 +148,8 @@ def load(relative: str, *, watch_clock: bool = False) -> File:
         with file.watch:
             policies = importlib.import_module(_POLICIES) if importlib.util.find_spec(_POLICIES) else None
             module = import_file(file.path)
-        for dag in (*registered_dags, *(each for each in vars(module).values() if isinstance(each, DAG))):
-            if dag.tasks or dag.dag_id not in file.dags:  # Of two with one id, the later counts.
-                file.dags[dag.dag_id] = dag
-        for dag in list(file.dags.values()):
-            dag.fileloc = file.path
-            try:
-                _apply(policies, "dag_policy", dag)
-            except AirflowClusterPolicySkipDag:
-                del file.dags[dag.dag_id]
-            for task in dag.tasks:
-                _apply(policies, "task_policy", task)
-                task.normalize()
+            file.dags = _dags_of(module)
+            _settle(file, policies)
     except BaseException as error:
         return File(file.path, file.watch, problem=problem(error, file.path), libraries=mark.since())
     file.libraries = mark.since()

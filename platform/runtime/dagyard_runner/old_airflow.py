@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field
+from contextlib import suppress
+from dataclasses import replace
+from datetime import datetime
 from itertools import islice
 from typing import Any
 from urllib.parse import quote
@@ -14,6 +17,7 @@ from requests.adapters import HTTPAdapter
 from requests.auth import HTTPBasicAuth
 from urllib3 import Retry
 
+from dagyard_core.history import History, OldDag, OldRun, OldTask
 from dagyard_runner import chore
 from dagyard_runner.text import printable
 
@@ -26,14 +30,6 @@ class ReadError(Exception):
     def __init__(self, message: str, status: int = 0) -> None:
         super().__init__(message)
         self.status = status
-
-
-@dataclass
-class _Reply:
-    """The fields of `dagyard_core.history.History`, which the host checks."""
-
-    dags: dict[str, Json] = field(default_factory=dict)
-    failure: str = ""
 
 
 class _Airflow:
@@ -89,43 +85,66 @@ class _Airflow:
             f"/dags/{dag_id}/dagRuns", "dag_runs", order_by="-run_after" if self.is_v2 else "-execution_date", **query
         )
 
-    def unfinished(self, dag_id: str) -> Json | None:
-        return next(self.runs(dag_id, state=["queued", "running"]), None)
-
     def pause(self, dag_id: str, paused: bool) -> None:
         self.call("PATCH", f"/dags/{dag_id}", params={"update_mask": "is_paused"}, json={"is_paused": paused})
 
 
-def _run(airflow: _Airflow, dag_id: str, run: Json) -> Json:
-    path, date = (
-        f"/dags/{dag_id}/dagRuns/{quote(run['dag_run_id'], safe='')}/taskInstances",
-        run.get("execution_date") or run.get("logical_date"),
+def _moment(text: str | None) -> datetime | None:
+    return datetime.fromisoformat(text.replace("Z", "+00:00")) if text else None
+
+
+def _storable(conf: Any) -> Json:
+    """One that is not plain JSON is left behind, which is better than leaving its DAG."""
+    with suppress(ValueError):
+        if isinstance(conf, dict) and json.dumps(conf, allow_nan=False, ensure_ascii=False).encode():
+            return conf
+    return {}
+
+
+def _task(task: Json) -> OldTask:
+    numbers = (
+        int(task.get("map_index", -1)),
+        task["state"] and printable(task["state"]),
+        int(task.get("try_number") or 0),
     )
-    start, end = run.get("data_interval_start") or date, run.get("data_interval_end") or date
-    return {
-        **{name: run.get(name) for name in ("state", "start_date", "end_date", "note")},
-        "run_id": run["dag_run_id"],
-        "run_type": run.get("run_type") or run["dag_run_id"].partition("__")[0][:30],
-        "run_after": run.get("run_after") or end,
-        "logical_date": date,
-        "data_interval_start": start,
-        "data_interval_end": end,
-        "conf": run.get("conf") or {},
-        "tasks": [
-            {name: task.get(name) for name in ("task_id", "state", "start_date", "end_date")}
-            | {
-                "map_index": task.get("map_index", -1),
-                "try_number": task.get("try_number") or 0,
-                "operator": task.get("operator") or "",
-            }
-            for task in airflow.rows(path, "task_instances")
-        ],
-    }
+    return OldTask(
+        task["task_id"],
+        *numbers,
+        printable(task.get("operator") or ""),
+        _moment(task.get("start_date")),
+        _moment(task.get("end_date")),
+    )
 
 
-def _history(airflow: _Airflow, dag_id: str, count: int, has_schedule: bool) -> Json:
-    if running := airflow.unfinished(dag_id):
+def _run(airflow: _Airflow, dag_id: str, run: Json) -> OldRun:
+    date = _moment(run.get("execution_date") or run.get("logical_date"))
+    start, end = (_moment(run.get(f"data_interval_{edge}")) or date for edge in ("start", "end"))
+    if not (run_after := _moment(run.get("run_after")) or end):
+        raise ValueError("a run has no date")
+    tasks = airflow.rows(f"/dags/{dag_id}/dagRuns/{quote(run['dag_run_id'], safe='')}/taskInstances", "task_instances")
+    return OldRun(
+        run_id=printable(run["dag_run_id"]),
+        run_type=printable(run.get("run_type") or run["dag_run_id"].partition("__")[0][:30]),
+        state=run["state"],
+        run_after=run_after,
+        logical_date=date,
+        data_interval_start=start,
+        data_interval_end=end,
+        start_date=_moment(run.get("start_date")),
+        end_date=_moment(run.get("end_date")),
+        conf=_storable(run.get("conf")),
+        note=printable(str(run["note"])) if run.get("note") else None,
+        tasks=list(map(_task, tasks)),
+    )
+
+
+def _refuse_if_running(airflow: _Airflow, dag_id: str) -> None:
+    if running := next(airflow.runs(dag_id, state=["queued", "running"]), None):
         raise ReadError(f"Its run {running['dag_run_id']} has not ended there. Import again when it has.")
+
+
+def _history(airflow: _Airflow, dag_id: str, count: int, has_schedule: bool) -> OldDag:
+    _refuse_if_running(airflow, dag_id)
     wanted = list(islice(airflow.runs(dag_id), count)) + list(islice(airflow.runs(dag_id, state="success"), 1))
     last = None
     if has_schedule:  # Airflow 2 also goes on from a backfill's run.
@@ -138,42 +157,59 @@ def _history(airflow: _Airflow, dag_id: str, count: int, has_schedule: bool) -> 
     if any(run["state"] not in _ENDED for run in wanted):
         raise ReadError("A run began there just now. Import again when it has ended.")
     runs = [_run(airflow, dag_id, run) for run in {run["dag_run_id"]: run for run in wanted}.values()]
-    return {"runs": runs, "last_scheduled": last and last["dag_run_id"]}
+    return OldDag(runs=runs, last_scheduled=printable(last["dag_run_id"]) if last else None)
 
 
-def _dag(airflow: _Airflow, dag_id: str, count: int, has_schedule: bool, take_over: bool) -> Json:
+def _problem(error: Exception) -> OldDag:
+    return OldDag(
+        problem=printable(
+            str(error) if isinstance(error, ReadError) else f"Airflow's answer was not understood ({error!r}).", 500
+        )
+    )
+
+
+def _take_over(airflow: _Airflow, dag_id: str, count: int, has_schedule: bool) -> OldDag:
+    """It is paused before it is read, so that no run can begin there after we have looked."""
     try:
-        is_paused = bool(airflow.call("GET", f"/dags/{dag_id}")["is_paused"])
-        # Paused first, so that no run can begin there after we have looked.
-        if pauses := take_over and not is_paused and not airflow.unfinished(dag_id):
-            airflow.pause(dag_id, True)
+        _refuse_if_running(airflow, dag_id)
+        airflow.pause(dag_id, True)
+        return _history(airflow, dag_id, count, has_schedule)
+    except Exception as error:
         try:
-            history = _history(airflow, dag_id, count, has_schedule)
-        except Exception:
-            if pauses:
-                airflow.pause(dag_id, False)
-            raise
-        if take_over and not (is_paused or pauses):
-            raise ReadError("A run was ending there just now. Import again.")
+            airflow.pause(dag_id, False)
+        except ReadError:
+            raise ReadError(f"{error} It may now be paused there. Import again, or unpause it.") from None
+        return replace(_problem(error), may_be_paused=False)
+
+
+def _flag(airflow: _Airflow, dag_id: str) -> OldDag:
+    try:
+        return OldDag(is_paused=bool(airflow.call("GET", f"/dags/{dag_id}")["is_paused"]))
     except ReadError as error:
-        return {"problem": "That Airflow has no such DAG." if error.status == 404 else printable(str(error), 500)}
-    except (AttributeError, KeyError, TypeError, ValueError) as error:
-        return {"problem": printable(f"Airflow's answer was not understood ({error!r}).", 500)}
-    return history | {"is_paused": is_paused}
+        if error.status == 404:
+            raise ReadError("That Airflow has no such DAG.") from None
+        raise
 
 
-def read(*, dags: dict[str, bool], count: int, take_over: bool, url: str, **credentials: str) -> _Reply:
-    """`dags` says of each whether it has a schedule."""
+def read(*, dags: dict[str, bool], count: int, take_over: list[str], url: str, **credentials: str) -> History:
+    """`dags` says of each whether it has a schedule. With a `count` of 0, only their flags are read."""
+
+    def one(dag_id: str) -> OldDag:
+        try:
+            if not count:
+                return _flag(airflow, dag_id)
+            return (_take_over if dag_id in take_over else _history)(airflow, dag_id, count, dags[dag_id])
+        except Exception as error:  # One DAG's odd data must not stop the others.
+            return _problem(error)
+
     try:
         airflow = _Airflow(url, **credentials)
     except (ReadError, KeyError, TypeError, ValueError) as error:
-        return _Reply(
+        return History(
             failure=printable(str(error) if isinstance(error, ReadError) else f"{url} is not Airflow's API.", 1000)
         )
     with ThreadPoolExecutor(4) as pool:
-        return _Reply(
-            dict(zip(dags, pool.map(lambda each: _dag(airflow, each, count, dags[each], take_over), dags), strict=True))
-        )
+        return History(dict(zip(dags, pool.map(one, dags), strict=True)))
 
 
 if __name__ == "__main__":

@@ -103,10 +103,13 @@ class Watch:
             self.volatile = True
         elif event in ("open", "os.listdir", "os.scandir") or event in _CHANGES:
             if sys._getframe(1).f_code.co_filename.startswith("<frozen importlib"):
-                if event == "open" and (name := str(arguments[0])).endswith((".py", ".pyc")):
-                    self._read(source_from_cache(name) if "/__pycache__/" in name else name, listing=False)
+                if event == "open" and not arguments[2] & os.O_WRONLY and isinstance(name := arguments[0], str):
+                    is_cache = "/__pycache__/" in name and name.endswith(".pyc")
+                    self._read(source_from_cache(name) if is_cache else name, listing=False)
             elif event in _CHANGES or (event == "open" and arguments[2] & (os.O_WRONLY | os.O_RDWR)):
                 self.leaves_traces = True
+                if event == "open" and arguments[2] & os.O_RDWR:
+                    self._read(arguments[0], listing=False)
             else:
                 self._read(arguments[0], listing=event != "open")
 

@@ -78,35 +78,63 @@ def _deploy_changed(old: Path, new: Path) -> bool:
     return os.path.lexists(old) or os.path.lexists(new)
 
 
+def _record_of(copy: Path) -> dict[str, int | None]:
+    """What has been carried into it, or into those before it: each file's inode, and None for a folder."""
+    return dict(json.loads((copy / _CARRIED).read_text())) if (copy / _CARRIED).exists() else {}
+
+
+def _inode(path: Path) -> int | None:
+    return path.lstat().st_ino if stamp(path) else None
+
+
+def _written(old_source: Path, old_copy: Path, new_copy: Path) -> Iterator[Path]:
+    """The folders that tasks made, and the files that they wrote."""
+    for folder, folders, files in os.walk(old_copy):
+        here = Path(folder).relative_to(old_copy)
+        if not (new_copy / here).resolve().is_relative_to(new_copy):  # A task made a link that leads out of it.
+            folders.clear()
+            continue
+        links = [name for name in folders if Path(folder, name).is_symlink()]
+        folders[:] = [name for name in folders if name != "__pycache__"]
+        if not (old_source / here).is_dir():
+            yield here
+        for path in (here / name for name in (*files, *links) if not name.startswith((_POPULATED, _CARRIED))):
+            if (written := stamp(old_copy / path)) and written[1] != _OUR_LINK and written != stamp(old_source / path):
+                yield path
+
+
 def carry(old_source: Path, old_copy: Path, new_source: Path, new_copy: Path) -> None:
+    """A file is carried once, so that one which was deleted since stays deleted. The old copy is only read."""
     populate(new_source, new_copy)
     old_copy.chmod(0o755)
-    with _locked(old_copy / _CARRIED):
-        # A file is carried once for each time it is written, so that one which was deleted since stays deleted.
-        carried = json.loads((old_copy / _CARRIED).read_text() or "{}")
-        for folder, folders, files in os.walk(old_copy):
-            here = Path(folder).relative_to(old_copy)
-            if not (new_copy / here).resolve().is_relative_to(new_copy):  # A task made a link that leads out of it.
-                folders.clear()
-                continue
-            links = [name for name in folders if Path(folder, name).is_symlink()]
-            folders[:] = [name for name in folders if name != "__pycache__"]
-            if not (old_source / here).is_dir() and str(here) not in carried:
-                with suppress(FileExistsError, NotADirectoryError):
-                    (new_copy / here).mkdir(parents=True)
-                carried[str(here)] = None
-            for path in (here / name for name in (*files, *links) if name not in (_POPULATED, _CARRIED)):
-                written = stamp(old_copy / path)
-                if not written or written[1] == _OUR_LINK or written == stamp(old_source / path):
-                    continue
-                if list(written) == carried.get(str(path)):
-                    continue
-                carried[str(path)] = written
-                present = stamp(new_copy / path)
+    with _locked(new_copy / _POPULATED):
+        carried, inherited = _record_of(new_copy), _record_of(old_copy)
+        for path in _written(old_source, old_copy, new_copy):
+            source, target = old_copy / path, new_copy / path
+            if source.is_dir() and not source.is_symlink():
+                if str(path) not in carried:
+                    with suppress(FileExistsError, NotADirectoryError):
+                        target.mkdir(parents=True)
+                    carried[str(path)] = None
+            elif (written := stamp(source)) and carried.get(str(path)) != _inode(source):
+                present = stamp(target)
                 newer = present is None or present == stamp(new_source / path) or present[1] < written[1]
                 if newer and not _deploy_changed(old_source / path, new_source / path):
-                    _link(old_copy / path, new_copy / path)
-        (old_copy / _CARRIED).write_text(json.dumps(carried))
+                    _link(source, target)
+                    carried[str(path)] = _inode(target)
+        for name, inode in inherited.items():  # After a rollback, the new copy may have what the old one deleted.
+            is_inside = (new_copy / name).parent.resolve().is_relative_to(new_copy)
+            if (
+                inode
+                and is_inside
+                and inode == _inode(new_copy / name)
+                and not stamp(old_copy / name)
+                and not stamp(new_source / name)
+            ):
+                (new_copy / name).unlink()
+        (draft := new_copy / f"{_CARRIED}-draft").unlink(missing_ok=True)
+        draft.write_text(json.dumps(inherited | carried))
+        draft.rename(new_copy / _CARRIED)
 
 
 def _link(source: Path, target: Path) -> None:
