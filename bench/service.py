@@ -14,10 +14,12 @@ from pathlib import Path
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent / "tests"))
 
 from git_servers import GitServers
+from receivers import Mailbox
 from support import Project, Run, Server, code, free_port, http, moment, until
 
 Figures = Iterator[tuple[str, float]]
 GIT_PORTS = {f"git_{scheme}": free_port() for scheme in ("http", "https", "ssh")}
+MAIL_PORT = free_port()
 BENCHMARKS: dict[str, Callable[[Server], Figures]] = {}
 
 
@@ -178,6 +180,32 @@ def push(server: Server) -> Figures:
 
 
 @benchmark
+def slas(server: Server) -> Figures:
+    """From each of 1,000 SLAs' due time to its mail reaching the server. They fall due evenly over some seconds."""
+    source = """
+        for n in range(%d):
+            with DAG(f"d{n}", schedule="@once", start_date=datetime.fromisoformat(%r), is_paused_upon_creation=False):
+                sla = timedelta(seconds=60 + %f + n * %f)
+                TimeDeltaSensorAsync(task_id="wait", delta=timedelta(days=1), sla=sla, email="team@example.com")
+    """
+    source = "\n        from airflow.sensors.time_delta import TimeDeltaSensorAsync" + source
+    for seconds, tenants in ((60, 1), (10, 10), (0, 10)):
+        start, each, due = datetime.now(UTC).isoformat(), 1000 // tenants, {}
+        with Mailbox(MAIL_PORT) as mailbox:
+            projects = [server.project(org=f"o{seconds}") for _ in range(tenants)]
+            for place, project in enumerate(projects):
+                project.deploy(source % (each, start, place * seconds / 1000, seconds / each))
+            until(lambda mails=mailbox.mails: len(mails) >= 1000, patience=300)
+        for project in projects:
+            for offset in range(0, each, 100):
+                for miss in project.own("GET", f"/sla-misses?offset={offset}")["sla_misses"]:
+                    due[f"{project.slug}] wait of {miss['dag_id']} missed its SLA"] = moment(miss["due_at"])
+        late = [mail.arrived_at - due.pop(mail["Subject"].partition("/")[2]).timestamp() for mail in mailbox.mails]
+        yield f"due over {seconds} s, median", statistics.median(late) * 1000
+        yield f"due over {seconds} s, worst", max(late) * 1000
+
+
+@benchmark
 def commands(server: Server) -> Figures:
     yield "dagyard --help", milliseconds(server.run, "--help", repeat=3)
     yield "dagyard admin sign-in-link", milliseconds(server.sign_in_link, "owner@localhost", repeat=3)
@@ -187,7 +215,7 @@ def commands(server: Server) -> Figures:
 
 if __name__ == "__main__":
     for chosen in sys.argv[1:] or BENCHMARKS:
-        allowed = f"127.0.0.1:{GIT_PORTS['git_http']}"
-        with tempfile.TemporaryDirectory() as folder, Server(Path(folder), EGRESS_ALLOW=allowed) as running:
+        settings = {"EGRESS_ALLOW": f"127.0.0.1:{GIT_PORTS['git_http']}", "EMAIL_URL": f"smtp://127.0.0.1:{MAIL_PORT}"}
+        with tempfile.TemporaryDirectory() as folder, Server(Path(folder), **settings) as running:
             for what, figure in BENCHMARKS[chosen](running):
                 print(f"{chosen:10}{what:44}{figure:10.1f}", flush=True)

@@ -41,7 +41,7 @@ class Prices(BaseHTTPRequestHandler):
 @pytest.fixture(scope="session")
 def web_api():
     """The port of a web service on loopback that `server` lets tenants reach."""
-    with ThreadingHTTPServer(("127.0.0.1", 0), Prices) as service:
+    with ThreadingHTTPServer(("127.0.0.1", free_port()), Prices) as service:
         threading.Thread(target=service.serve_forever, daemon=True).start()
         yield service.server_port
         service.shutdown()

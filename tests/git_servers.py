@@ -3,7 +3,6 @@
 import base64
 import os
 import socket
-import ssl
 import subprocess
 import threading
 import uuid
@@ -11,7 +10,7 @@ from contextlib import ExitStack, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from dagyard.embedded import toolchain
-from support import from_conda, until
+from support import from_conda, self_signed, until
 
 TOKEN = "t0ken with spaces"
 _AUTHOR = {
@@ -61,20 +60,7 @@ class GitServers(ExitStack):
 
     def __enter__(self):
         super().__enter__()
-        key, certificate = self.home / "tls.key", self.home / "tls.pem"
-        make = [
-            "req",
-            "-x509",
-            "-newkey",
-            "ed25519",
-            "-nodes",
-            "-subj",
-            "/CN=git",
-            "-addext",
-            "subjectAltName=IP:127.0.0.1",
-        ]
-        _run(self.programs / "openssl", *make, "-keyout", key, "-out", certificate)
-        self.certificate = certificate.read_text()
+        tls, self.certificate = self_signed(self.home)
         for scheme in ("http", "https"):
             service = self.enter_context(ThreadingHTTPServer(("127.0.0.1", self.ports[f"git_{scheme}"]), _Backend))
             service.home, service.passwords, service.handle_error = (
@@ -83,9 +69,7 @@ class GitServers(ExitStack):
                 lambda *_: None,
             )
             if scheme == "https":
-                context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-                context.load_cert_chain(certificate, key)
-                service.socket = context.wrap_socket(service.socket, server_side=True)
+                service.socket = tls.wrap_socket(service.socket, server_side=True)
             threading.Thread(target=service.serve_forever, daemon=True).start()
             self.callback(service.shutdown)
         self._start_sshd()

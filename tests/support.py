@@ -1,9 +1,11 @@
 """A real `dagyard up`, and clients that use it as people and programs do."""
 
+import fcntl
 import io
 import os
 import re
 import socket
+import ssl
 import subprocess
 import sys
 import textwrap
@@ -48,9 +50,17 @@ def until(probe, what="a condition", patience=PATIENCE):
     return value
 
 
+_reserved = []
+
+
 def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return probe.getsockname()[1]
+    """Below those that the kernel hands out, and reserved against other test processes by a socket of its name."""
+    for port in range(20000, 32768):
+        with suppress(OSError):
+            _reserved.append(socket.create_server(f"\0dagyard-tests-{port}", family=socket.AF_UNIX))
+            socket.create_server(("", port)).close()
+            return port
+    raise AssertionError("no port is free")
 
 
 def moment(text):
@@ -210,6 +220,15 @@ class Project:
         assert response.status_code == status, response.text
         return response.json() if response.content else None
 
+    def messages(self, count=1):
+        """Oldest first, once there are so many and none is waiting."""
+
+        def ended():
+            found = self.own("GET", "/messages")["messages"]
+            return len(found) >= count and all(each["status"] != "waiting" for each in found) and found[::-1]
+
+        return until(ended, f"{count} messages")
+
     def request(self, method, path, body=None, *, api=2, **query):
         return self.http.request(method, f"{self.api}/v{api}{path}", json=body, params=query)
 
@@ -335,7 +354,21 @@ class Run:
 def from_conda(name, *specs):
     """The folder of some programs, fetched once."""
     home = config.cache_folder() / name
-    if not (home / ".complete").exists():
-        install_from_conda(specs, home)
-        (home / ".complete").touch()
+    home.parent.mkdir(parents=True, exist_ok=True)
+    with open(f"{home}.lock", "w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not (home / ".complete").exists():
+            install_from_conda(specs, home)
+            (home / ".complete").touch()
     return home
+
+
+def self_signed(folder):
+    """What a server on 127.0.0.1 needs for TLS, and the certificate that its clients must trust."""
+    key, certificate = folder / "tls.key", folder / "tls.pem"
+    make = "req -x509 -newkey ed25519 -nodes -subj /CN=test -addext subjectAltName=IP:127.0.0.1"
+    openssl = from_conda("sshd", "openssh", "openssl") / "bin/openssl"
+    subprocess.run([openssl, *make.split(), "-keyout", key, "-out", certificate], check=True, capture_output=True)
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(certificate, key)
+    return context, certificate.read_text()

@@ -57,7 +57,7 @@ class Alert:
         facts = "".join(f"{name}: {value}\n" for name, value in self.facts.items())
         parts = (self.title, facts.strip(), self.error, self.log and f"The end of its log:\n{self.log}", self.url)
         body = render_to_string("alerts/mail.html", {"alert": self, "facts": list(self.facts.items())})
-        return Mail(to, f"[{self.project}] {self.title}", body, "\n\n".join(filter(None, parts)) + "\n")
+        return Mail(to, f"[{self.project}] {self.title}", body.strip(), "\n\n".join(filter(None, parts)) + "\n")
 
 
 def span(delta: timedelta) -> str:

@@ -19,8 +19,7 @@ from apps.alerts.channels import KINDS
 from apps.alerts.messages import about_project
 from apps.alerts.models import Channel, Delivery, Rule, SlaMiss
 from apps.alerts.outbox import alert_put
-from apps.alerts.timed_rules import CHECKS, next_time_of_day
-from apps.assets.models import Asset
+from apps.alerts.timed_rules import CHECKS, assets_of, next_time_of_day
 from apps.dags.models import Dag
 from apps.jobs.services import wake
 from apps.projects import keys
@@ -82,7 +81,7 @@ def _check(rule: Rule, given: Collection[str]) -> None:
     # A misspelt name would make a rule that never fires.
     if "dag_id" in given and rule.dag_id and not Dag.objects.filter(dag_id=rule.dag_id).exists():
         raise InvalidError(f"The project has no DAG {rule.dag_id}.")
-    if "asset" in given and not (Asset.objects.filter(name=rule.asset) | Asset.objects.filter(uri=rule.asset)).exists():
+    if "asset" in given and not assets_of(rule).exists():
         raise InvalidError(f"The project has no asset {rule.asset}.")
 
 

@@ -10,13 +10,13 @@ from datetime import datetime, timedelta
 from zoneinfo import ZoneInfo
 
 from django.conf import settings
-from django.db.models import Q
+from django.db.models import Q, QuerySet
 
 from apps.alerts import incidents
 from apps.alerts.incidents import incident_of, open_with
 from apps.alerts.messages import Alert, about_project, about_run, clock, span
 from apps.alerts.models import Rule
-from apps.assets.models import AssetEvent
+from apps.assets.models import Asset, AssetEvent
 from apps.dags.models import Dag
 from apps.dags.selectors import durations
 from apps.projects.models import Project
@@ -100,9 +100,14 @@ def _hold(project: Project, rule: Rule, subject: str, alert: Alert | None) -> No
         incidents.close(project, [incident])
 
 
+def assets_of(rule: Rule) -> QuerySet[Asset]:
+    bare = rule.asset.rstrip("/")  # A URI is stored with a slash only if that is its whole path.
+    return Asset.objects.filter(Q(name=rule.asset) | Q(uri__in=[rule.asset, bare, f"{bare}/"]))
+
+
 def _asset_stale(project: Project, rule: Rule, now: datetime) -> datetime:
     limit = timedelta(minutes=rule.minutes or 0)
-    last = AssetEvent.objects.filter(Q(asset__name=rule.asset) | Q(asset__uri=rule.asset)).order_by("pk").last()
+    last = AssetEvent.objects.filter(asset__in=assets_of(rule)).order_by("pk").last()
     due = (last.created_at if last else rule.created_at) + limit
     alert = about_project(
         project, rule.event, f"{rule.asset} has not been updated for {span(limit)}", project.url("dags")

@@ -48,6 +48,7 @@ def urls(server, run):
         "task_id": "work",
         "key": "key",
         "number": "2",
+        "pk": str(run.project.messages()[0]["id"]),
     }
     return [
         server.url + re.sub(r"<(?:\w+:)?(\w+)>", lambda match: names.get(match[1], "1"), route)

@@ -7,7 +7,7 @@ from airflow.operators.bash_operator import BashOperator
 
 from airflow.models import DAG
 
-report = DAG(dag_id="report", schedule_interval="0 0 * * *")
+report = DAG(dag_id="report", schedule_interval="0 0 * * *", default_args={"email": ["reports@example.com"]})
 since = dt.datetime(2020, 2, 20)
 arrived = FileSensor(
     task_id="arrived", filepath="data/needed.csv", mode="reschedule", poke_interval=0.2, start_date=since, dag=report
