@@ -76,5 +76,4 @@ def visitor(server):
 
 @pytest.fixture(scope="session")
 def networked(server):
-    if "tasks will have no network" in server.output:
-        pytest.skip("this user cannot open /dev/net/tun, so sandboxes have no network")
+    server.skip_without_network()

@@ -17,6 +17,7 @@ from datetime import datetime
 from pathlib import Path
 from urllib.parse import quote
 
+import pytest
 import requests
 
 from dagyard import config
@@ -139,6 +140,10 @@ class Server:
     @property
     def output(self):
         return self.log.read_text()
+
+    def skip_without_network(self):
+        if "tasks will have no network" in self.output:
+            pytest.skip("this user cannot open /dev/net/tun, so sandboxes have no network")
 
     def run(self, *arguments, check=True, **options):
         environment = self.environment | {"DAGYARD_DATA": str(self.data)}

@@ -96,14 +96,18 @@ def about_run(
     if not instance:
         return alert
     number = try_number or instance.try_number
-    log, record = Log(instance, number), instance.tries.filter(number=number).first()
-    lines = log.read(max(0, log.size() - _LOG_CHARACTERS), _LOG_CHARACTERS).splitlines()
+    lines, error = [], instance.error
+    if number:
+        log = Log(instance, number)
+        lines = log.read(max(0, size - _LOG_CHARACTERS), _LOG_CHARACTERS).splitlines() if (size := log.size()) else []
+    if try_number:  # The instance may be on its next by now.
+        error = instance.tries.filter(number=number).values_list("error", flat=True).first() or error
     place = urlencode({"map_index": instance.map_index} if instance.map_index >= 0 else {})
     return replace(
         alert,
         url=settings.BASE_URL + project.url("task", dag_id, run.run_id, instance.task_id) + (place and f"?{place}"),
         facts=alert.facts | {"Task": f"{instance}, try {number}" if number else f"{instance}, not started"},
-        error=(record.error if record else instance.error)[:2000],
+        error=error[:2000],
         log=re.sub(r"\x1b\[[0-9;]*m", "", "\n".join(lines[-_LOG_LINES:])),
         task_id=instance.task_id,
     )

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 from datetime import datetime, timedelta
 
-from django.db.models import Q
+from django.db.models import Count, Max, Min, Q
 
 from apps.alerts.incidents import incident_of, open_with, rules_for
 from apps.alerts.messages import about_run, clock, span
@@ -17,8 +17,9 @@ from apps.runs.endings import callback_request
 from apps.runs.models import DagRun
 
 _SUMMARY_PAUSE = timedelta(seconds=3)
-_LONGEST_SUMMARY = timedelta(hours=6)
+_STALLED, _LONGEST_WAIT = timedelta(seconds=15), timedelta(minutes=1)
 _MOST_FOR_A_CALLBACK = 1000
+_TIMERS = (Deadline.SUMMARY, Deadline.SUMMARIZED)
 
 
 def _late_tasks(run: DagRun, task_ids: list[str], due: datetime) -> list[str]:
@@ -32,8 +33,8 @@ def _late_tasks(run: DagRun, task_ids: list[str], due: datetime) -> list[str]:
 def look_at(project: Project, deadline: Deadline, now: datetime) -> datetime | None:
     """Returns when to look again, if ever."""
     run, due = deadline.run, deadline.due_at or now
-    if deadline.key == Deadline.SUMMARY:
-        return _summarize(project, run, now)
+    if deadline.key in _TIMERS:
+        return _summarize(project, run, now, is_told=deadline.key == Deadline.SUMMARIZED)
     version, (kind, _, which) = version_get(run.version_id), deadline.key.partition(":")
     if kind == "sla":
         misses = [SlaMiss(task_id=task_id) for task_id in _late_tasks(run, version.slas.get(float(which), []), due)]
@@ -45,31 +46,40 @@ def look_at(project: Project, deadline: Deadline, now: datetime) -> datetime | N
     SlaMiss.objects.bulk_create(misses)
     if misses and not deadline.is_for_summary:
         _tell(project, version, misses, now)
-    elif misses and not Deadline.objects.filter(run__dag=run.dag, key=Deadline.SUMMARY, due_at__isnull=False).exists():
-        Deadline.objects.update_or_create(
-            project=project, run=run, key=Deadline.SUMMARY, defaults={"due_at": now + _SUMMARY_PAUSE}
-        )
+    elif misses and not Deadline.objects.filter(run__dag=run.dag, key__in=_TIMERS, due_at__isnull=False).exists():
+        _set_timer(run, Deadline.SUMMARY, now + _SUMMARY_PAUSE)
     return None
 
 
-def _summarize(project: Project, run: DagRun, now: datetime) -> datetime | None:
+def _set_timer(run: DagRun, key: str, due: datetime) -> None:
+    Deadline.objects.update_or_create(project_id=run.project_id, run=run, key=key, defaults={"due_at": due})
+
+
+def _summarize(project: Project, run: DagRun, now: datetime, *, is_told: bool) -> datetime | None:
+    """A quick catch-up is told of when it ends, and a slow one early. The rest of that only goes to callbacks."""
     dag, untold = run.dag, SlaMiss.objects.filter(run__dag=run.dag, awaits_summary=True)
-    if not (first := untold.order_by("pk").first()):
-        return None
-    is_behind = (dag.next_run_after and dag.next_run_after <= now) or dag.backfills.filter(
-        completed_at=None, is_paused=False
-    ).exists()
-    has_more = Deadline.objects.filter(run__dag=dag, is_for_summary=True, due_at__isnull=False).exists()
-    if (has_more or (is_behind and not dag.is_paused)) and now - first.noticed_at < _LONGEST_SUMMARY:
-        return now + _SUMMARY_PAUSE
-    count = untold.values("run").distinct().count()
-    misses = list(untold.select_related("run__dag").order_by("-due_at")[:_MOST_FOR_A_CALLBACK])
-    _tell(project, version_get(misses[0].run.version_id), misses, now, old_runs=count)
-    untold.update(awaits_summary=False)
-    return None
+    goes_on = (
+        (not dag.is_paused and dag.next_run_after and dag.next_run_after <= now)
+        or dag.backfills.filter(completed_at=None, is_paused=False).exists()
+        or Deadline.objects.filter(run__dag=dag, is_for_summary=True, due_at__isnull=False).exists()
+    )
+    seen = untold.aggregate(first=Min("noticed_at"), last=Max("noticed_at"), runs=Count("run", distinct=True))
+    if seen["runs"]:
+        if goes_on and not is_told and now < min(seen["first"] + _LONGEST_WAIT, seen["last"] + _STALLED):
+            return now + _SUMMARY_PAUSE
+        misses = list(untold.select_related("run__dag").order_by("-due_at")[:_MOST_FOR_A_CALLBACK])
+        version = version_get(misses[0].run.version_id)
+        if is_told:
+            _call_back(version, misses[0].run, misses)
+        else:
+            _tell(project, version, misses, now, f"{seen['runs']}{' or more' * bool(goes_on)}")
+        untold.update(awaits_summary=False)
+    if goes_on and not is_told:
+        _set_timer(run, Deadline.SUMMARIZED, now + _STALLED)
+    return now + _STALLED if goes_on and is_told else None
 
 
-def _tell(project: Project, version: Version, misses: list[SlaMiss], now: datetime, old_runs: int = 0) -> None:
+def _tell(project: Project, version: Version, misses: list[SlaMiss], now: datetime, old_runs: str = "") -> None:
     run, due = misses[0].run, misses[0].due_at
     task_ids = sorted({miss.task_id for miss in misses} - {""})
     facts = {"Due": clock(due), "Late by": span(now - due)} | (
@@ -77,7 +87,7 @@ def _tell(project: Project, version: Version, misses: list[SlaMiss], now: dateti
     )
     what, instance = "SLA" if task_ids else "deadline", None
     if old_runs:
-        title = f"{old_runs} catch-up or backfill run{'s' * (old_runs > 1)} of {run.dag} began past the {what}"
+        title = f"{old_runs} catch-up or backfill run{'s' * (old_runs != '1')} of {run.dag} began past the {what}"
     else:
         title = f"{task_ids[0]} of {run.dag} missed its SLA" if len(task_ids) == 1 else f"{run.dag} missed its {what}"
         late = (

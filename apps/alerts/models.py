@@ -106,10 +106,10 @@ class Occurrence(TenantModel):
 class Deadline(TenantModel):
     """A time by which some of a run's tasks, or all of it, must have succeeded."""
 
-    SUMMARY = "summary"
+    SUMMARY, SUMMARIZED = "summary", "summarized"  # Timers of a DAG's catch-up, before and after its summary.
 
     run = models.ForeignKey(DagRun, models.CASCADE, related_name="+", db_index=False)
-    key = models.TextField(help_text="`sla:SECONDS`, `deadline:INDEX`, or SUMMARY for the timer of its DAG's summary.")
+    key = models.TextField(help_text="`sla:SECONDS`, `deadline:INDEX`, or a timer's.")
     due_at = models.DateTimeField(null=True, help_text="Empty once it has been looked at.")
     is_for_summary = models.BooleanField(default=False, help_text="It had passed before its run existed.")
 

@@ -240,12 +240,14 @@ def test_the_articles_coffee_reminder_and_late_report(server, mailbox):
     (mail,) = until(lambda: [each for each in mailbox.of("kitchen@example.com") if each["Subject"] == "Buy coffee"])
     assert body_of(mail) == "On offer on 2021-01-02: ['kenya', 'sumatra']\n"
     assert [each.get_filename() for each in mail.iter_attachments()] == ["things.json"]
-    project.trigger("report")
-    assert "write of report missed its SLA" in mailbox.subjects("reports@example.com")
+    project.unpause("report")  # Its first 16 runs wait for a file, and years more wait for them.
+    assert mailbox.subjects("reports@example.com") == [
+        "16 or more catch-up or backfill runs of report began past the SLA"
+    ]
 
 
-@pytest.mark.usefixtures("networked")
 def test_the_smtp_providers_operator_and_notifier_need_no_connection(server, mailbox):
+    server.skip_without_network()
     me = new_address()
     project = server.project(3).deploy(f"""
         from airflow.providers.smtp.notifications.smtp import SmtpNotifier

@@ -43,9 +43,7 @@ class Migration(migrations.Migration):
                 ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
                 (
                     "key",
-                    models.TextField(
-                        help_text="`sla:SECONDS`, `deadline:INDEX`, or SUMMARY for the timer of its DAG's summary."
-                    ),
+                    models.TextField(help_text="`sla:SECONDS`, `deadline:INDEX`, or a timer's."),
                 ),
                 ("due_at", models.DateTimeField(help_text="Empty once it has been looked at.", null=True)),
                 (
