@@ -9,13 +9,14 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator
 from datetime import UTC, datetime, timedelta
+from functools import partial
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent / "tests"))
 
 from git_servers import GitServers
 from receivers import Mailbox
-from support import Project, Run, Server, code, free_port, http, moment, until
+from support import Project, Run, Server, code, free_port, http, moment, says, until
 
 Figures = Iterator[tuple[str, float]]
 GIT_PORTS = {f"git_{scheme}": free_port() for scheme in ("http", "https", "ssh")}
@@ -203,6 +204,26 @@ def slas(server: Server) -> Figures:
         late = [mail.arrived_at - due.pop(mail["Subject"].partition("/")[2]).timestamp() for mail in mailbox.mails]
         yield f"due over {seconds} s, median", statistics.median(late) * 1000
         yield f"due over {seconds} s, worst", max(late) * 1000
+
+
+@benchmark
+def fairness(server: Server) -> Figures:
+    """A one-task run, from its trigger to its end, while another organization has 10,000 tasks ready."""
+    source = """
+        with DAG("flood", schedule=None, max_active_tasks=1000, max_active_runs=100):
+            task(lambda n: %s, task_id="t").expand(n=range(%d))
+    """
+    for name, work, runs in (("short tasks", "n", 1), ("100 runs", "n", 100), ("spinning", "sum(range(10**11))", 1)):
+        small = [server.project(org="small").deploy({"dags/a.py": says("hi")}) for _ in range(5)]
+        large = server.project(org="large").deploy(source % (work, 13_000 // runs))
+        for number in range(runs):
+            large.call("POST", "/dags/flood/dagRuns", {"dag_run_id": str(number)})
+        large.unpause("flood")
+        ready = partial(large.get, "/dags/flood/dagRuns/~/taskInstances", state="scheduled", limit=1)
+        until(lambda ready=ready: ready()["total_entries"] > 10_000)
+        yield f"beside {name}, worst of 10", max(milliseconds(project.said) for project in small * 2)
+        yield f"beside {name}, still ready", ready()["total_entries"]
+        large.pause("flood")
 
 
 @benchmark

@@ -1,7 +1,8 @@
 """Run in new user, network and mount namespaces, which have no way out. Joins them to a second network namespace that
-plays every other host, starts Dagyard as an ordinary user, and prints which of those hosts a task can reach."""
+plays every other host, starts Dagyard as an ordinary user, and prints what a tenant's code can reach."""
 
 import json
+import re
 import socket
 import subprocess
 import sys
@@ -10,10 +11,12 @@ from pathlib import Path
 
 from pyroute2 import IPRoute
 
-from support import DAGYARD, Server
+from dagyard.config import DataFolder
+from support import DAGYARD, SHELL, Server, code, zipped
 
-OURS, PUBLIC = "11.0.0.1", "11.0.0.2"
-OTHERS = [PUBLIC, "10.1.0.2", "10.1.0.3", "10.2.0.2", "169.254.1.1", "100.64.0.2"]
+OURS, OUR_PRIVATE, PUBLIC = "11.0.0.1", "10.9.0.1", "11.0.0.2"
+PORTS = (80, 81, 5432, 6379)
+OTHERS = [PUBLIC, "10.1.0.2", "10.1.0.3", "10.2.0.2", "10.3.0.2", "169.254.1.1", "100.64.0.2"]
 TARGETS = {
     "a public host": (PUBLIC, 80),
     "a public host by name": ("service.example", 80),
@@ -23,20 +26,82 @@ TARGETS = {
     "a private host": ("10.1.0.3", 80),
     "a link-local host": ("169.254.1.1", 80),
     "a host in the shared range": ("100.64.0.2", 80),
-    "the server's own public address": (OURS, 80),
+    "a host allowed to one organization": ("10.3.0.2", 80),
+    **{f"the server at {host}:{port}": (host, port) for host in (OURS, OUR_PRIVATE, "127.0.0.1") for port in PORTS},
     "the server through the gateway": ("198.18.0.1", 80),
 }
-DIALS = f"""
-    import socket
-    def reaches(target):
+# It is also a package's build backend, whose failure shows in the build's log.
+PROBE = """
+import json, os, socket
+from pathlib import Path
+
+def variable(name):
+    from airflow.models import Variable
+    return Variable.get(name)
+
+def dial(target):
+    with socket.socket(socket.AF_UNIX if isinstance(target, str) else socket.AF_INET) as link:
+        link.settimeout(20)
+        link.connect(target)
+    return True
+
+def through_a_link(path):
+    os.symlink(path, link := f"/tmp/link{os.urandom(8).hex()}")
+    return os.listdir(link)
+
+def look():
+    tries = {name: lambda target=target: dial(target) for name, target in TARGETS.items()} | {
+        "its own files": lambda: Path(__file__).read_text(),
+        "its own secrets": lambda: variable("own"),
+        "its own disk": lambda: Path("/data/own").read_text(),
+        "another project's secrets": lambda: variable("neighbours"),
+        "another project's disk": lambda: Path("/data/neighbours").read_text(),
+        "the host's files": lambda: os.listdir(DATA),
+        "the host's files through a link": lambda: through_a_link(DATA),
+        "the host's environment": lambda: b"DAGYARD_EGRESS" in b"".join(path.read_bytes() for path in Path("/proc").glob("[2-9]*/environ")),
+        "the host's processes": lambda: any(b"gunicorn" in path.read_bytes() for path in Path("/proc").glob("[0-9]*/cmdline")),
+    }
+    def works(attempt):
         try:
-            socket.create_connection(target, 20).close()
-        except OSError:
+            return attempt()
+        except Exception:
             return False
-        return True
-    with DAG("dials", schedule=None):
-        task(lambda: {{name: reaches(target) for name, target in {TARGETS}.items()}}, task_id="t")()
+    return sorted(name for name, attempt in tries.items() if works(attempt))
+
+def get_requires_for_build_wheel(*_, **__):
+    raise SystemExit(f"Reached: {json.dumps(look())}")
 """
+LOOKS = code("""
+    import probe
+    at_import = probe.look()
+    with DAG("looks", schedule=None):
+        task(lambda: [at_import, probe.look()], task_id="t")()
+""")
+BACKEND = '[build-system]\nrequires = []\nbuild-backend = "probe"\nbackend-path = ["."]\n'
+
+
+def reached(server):
+    sockets = DataFolder(server.data).sockets
+    targets = TARGETS | {f"the web port at {host}": (host, server.port) for host in (OURS, OUR_PRIVATE, "127.0.0.1")}
+    targets |= {name: str(sockets / name) for name in ("redis", ".s.PGSQL.5432")}
+    probe = f"TARGETS, DATA = {targets}, {str(server.data)!r}\n{PROBE}"
+    ours, rivals, neighbours = server.project(), server.project(org="rival"), server.project()
+    server.terms("acme", egress_allow="10.3.0.2:80")
+    for project, name in ((ours, "own"), (rivals, "own"), (neighbours, "neighbours")):
+        project.set(name)
+        project.deploy({"dags/shell.py": SHELL}).shell(f"echo yes > /data/{name}").succeeded()
+    files = {"dags/looks.py": LOOKS, "dags/probe.py": probe}
+    (at_import, in_task), (_, in_rivals) = (each.deploy(files).run("looks").xcom("t") for each in (ours, rivals))
+    package = {"requirements.txt": "./package", "package/pyproject.toml": BACKEND, "package/probe.py": probe}
+    log = ours.built(ours.upload(zipped({"dags/shell.py": SHELL} | package)))["log"]
+    found = re.search(r"Reached: (\[.*?\])", " ".join(log.split()))
+    assert found, log
+    return {
+        "build": json.loads(found[1]),
+        "import": at_import,
+        "task": in_task,
+        "another organization's task": in_rivals,
+    }
 
 
 def bring_up(routes, name, addresses):
@@ -47,7 +112,7 @@ def bring_up(routes, name, addresses):
 
 
 def listen():
-    return [socket.create_server(("", port)) for port in (80, 81)]
+    return [socket.create_server(("", port)) for port in PORTS]
 
 
 def be_the_others():
@@ -77,7 +142,7 @@ def main(folder):
         print(file=others.stdin, flush=True)
         others.stdout.readline()
         bring_up(routes, "lo", [])
-        bring_up(routes, "ours", [OURS])
+        bring_up(routes, "ours", [OURS, OUR_PRIVATE])
         routes.route("add", dst="default", gateway=PUBLIC)
         _listeners = listen()
         for name, target in TARGETS.items():  # So that a refusal below is the rule's doing.
@@ -92,7 +157,7 @@ def main(folder):
 
         command = ["unshare", "--map-user=1000", "--map-group=1000", *DAGYARD]
         with Server(folder, command=command, EGRESS_ALLOW="10.1.0.2:80, 10.2.0.0/16") as server:
-            print(json.dumps(server.project().deploy(DIALS).run("dials").xcom("t")))
+            print(json.dumps(reached(server)))
 
 
 if __name__ == "__main__":

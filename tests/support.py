@@ -14,13 +14,16 @@ import uuid
 import zipfile
 from contextlib import suppress
 from datetime import datetime
+from functools import cached_property
 from pathlib import Path
-from urllib.parse import quote
+from urllib.parse import quote, urlsplit
 
 import pytest
+import redis
 import requests
 
 from dagyard import config
+from dagyard.embedded import toolchain
 from dagyard.embedded.toolchain import install_from_conda
 
 ROOT = Path(__file__).parent.parent
@@ -71,6 +74,12 @@ def moment(text):
 def code(text):
     """A DAG file with the usual imports."""
     return PREAMBLE + textwrap.dedent(text)
+
+
+SHELL = code("""
+    with DAG("shell", schedule=None):
+        BashOperator(task_id="run", bash_command="{{ dag_run.conf.command }} ", cwd="/opt/airflow")
+""")
 
 
 def says(text, dag_id="talk"):
@@ -166,9 +175,7 @@ class Server:
             self.tokens[org] = self.run(
                 "admin", "token", "--email", f"owner@{org}.example", "--org", org
             ).stdout.split()[-1]
-        session = http()
-        session.headers["Authorization"] = f"Bearer {self.tokens[org]}"
-        return session
+        return with_token(self.tokens[org])
 
     def sign_in_link(self, email):
         return self.run("admin", "sign-in-link", "--email", email).stdout.split()[-1]
@@ -179,6 +186,28 @@ class Server:
         session = http()
         session.get(self.sign_in_link(f"owner@{org}.example")).raise_for_status()
         return session
+
+    @cached_property
+    def operator(self):
+        (session := http()).get(self.sign_in_link("owner@localhost")).raise_for_status()
+        return session
+
+    def terms(self, org, **terms):
+        """Any that is left out goes back to its default."""
+        assert "The terms are saved" in submit(self.operator, f"{self.url}/operator/{org}", **terms).text
+
+    def forget_attempts(self):
+        with redis.Redis(unix_socket_path=str(config.DataFolder(self.data).redis_socket)) as broker:
+            for key in broker.scan_iter("*allauth*"):
+                broker.delete(key)
+
+    def dump(self):
+        """All that PostgreSQL and Redis hold, and the server's output."""
+        programs, sockets = toolchain.locate().programs, config.DataFolder(self.data).sockets
+        rows = subprocess.check_output([programs / "pg_dump", "-h", sockets, "-U", "dagyard", "postgres"], text=True)
+        with redis.Redis(unix_socket_path=str(sockets / "redis")) as broker:
+            broker.config_set("rdbcompression", "no")
+            return rows + str([(key, broker.dump(key)) for key in broker.scan_iter()]) + self.output
 
     def project(self, dialect=2, org="acme"):
         slug = f"p{uuid.uuid4().hex[:8]}"
@@ -193,8 +222,31 @@ def submit(session, url, /, page=None, files=None, **fields):
     return session.post(url, {"csrfmiddlewaretoken": token, **fields}, files=files)
 
 
+def shown_once(response):
+    """A new token, or an invitation's link."""
+    return re.search(r'id="once">([^<]+)<', response.text)[1]
+
+
+def key_of(response, action, after=""):
+    """The first value of that action's button, as `verb:5`, that follows some text of the page."""
+    return re.search(rf'{re.escape(after)}.*?value="({action}:\d+)"', response.text, re.DOTALL)[1]
+
+
+def with_token(token):
+    (session := http()).headers["Authorization"] = f"Bearer {token}"
+    return session
+
+
+def join(link, email, password="kettle-lantern-9"):
+    """Follows an invitation as someone with no account. Returns their session."""
+    page = (person := http()).get(link).url
+    submit(person, submit(person, page, email=email, password1=password, next=urlsplit(link).path).url)
+    return person
+
+
 class Project:
     def __init__(self, server, org, slug, token_of=None):
+        self.org = org
         self.server, self.slug, self.http = server, slug, server.client(token_of or org)
         self.own_api = f"{server.url}/api/orgs/{org}/projects/{slug}"
         self.deployments = f"{self.own_api}/deployments"
@@ -233,6 +285,10 @@ class Project:
             return len(found) >= count and all(each["status"] != "waiting" for each in found) and found[::-1]
 
         return until(ended, f"{count} messages")
+
+    def shell(self, command):
+        """A run of the DAG in SHELL."""
+        return self.run("shell", conf={"command": command})
 
     def request(self, method, path, body=None, *, api=2, **query):
         return self.http.request(method, f"{self.api}/v{api}{path}", json=body, params=query)

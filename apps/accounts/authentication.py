@@ -1,28 +1,41 @@
 from __future__ import annotations
 
+from datetime import timedelta
+from typing import Any
+
+from django.utils import timezone
 from rest_framework.authentication import BaseAuthentication
 from rest_framework.exceptions import AuthenticationFailed
 from rest_framework.request import Request
 
-from apps.accounts.models import User
+from apps.accounts.models import ApiToken, User
 from apps.accounts.services import digest
 from dagyard import db
 
+_LAST_USE_WITHIN = timedelta(minutes=1)
+
 
 class TokenAuthentication(BaseAuthentication):
-    def authenticate(self, request: Request) -> tuple[User, None] | None:
+    def authenticate(self, request: Request) -> tuple[User, ApiToken] | None:
         scheme, _, secret = request.headers.get("Authorization", "").partition(" ")
         if scheme.lower() != "bearer":
             return None
-        user = db.first(
-            User,
-            """SELECT u.* FROM accounts_apitoken t JOIN accounts_user u ON u.id = t.user_id
-            WHERE t.digest = %(digest)s AND u.is_active""",
-            digest=digest(secret.strip()),
-        )
-        if user is None:
+        token: Any = db.first(ApiToken, _TOKEN, digest=digest(secret.strip()))
+        if token is None:
             raise AuthenticationFailed("The token is not valid.")
-        return user, None
+        if token.expires_at and token.expires_at <= timezone.now():
+            raise AuthenticationFailed(f"The token expired on {token.expires_at:%Y-%m-%d}.")
+        if not token.last_used_at or timezone.now() - token.last_used_at > _LAST_USE_WITHIN:
+            ApiToken.objects.filter(pk=token.pk).update(last_used_at=timezone.now())
+        return User.from_db(
+            "default", ["id", "email", "service_of_id"], [token.user_id, token.email, token.service_of_id]
+        ), token
 
     def authenticate_header(self, request: Request) -> str:
         return "Bearer"
+
+
+_TOKEN = """
+SELECT t.*, u.email, u.service_of_id FROM accounts_apitoken t JOIN accounts_user u ON u.id = t.user_id
+WHERE t.digest = %(digest)s AND u.is_active
+"""

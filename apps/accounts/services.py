@@ -4,16 +4,19 @@ import hashlib
 import secrets
 from datetime import timedelta
 
+from allauth.account.models import EmailAddress
 from django.conf import settings
 from django.core.exceptions import ValidationError
 from django.db import IntegrityError, models, transaction
 from django.urls import reverse
 from django.utils import timezone
 
-from apps.accounts.models import ApiToken, Membership, Organization, SignInLink, User
+from apps.accounts.models import Membership, Organization, SignInLink, User
+from apps.accounts.permissions import Role
 from dagyard.errors import ConflictError, InvalidError
 
 LINK_LIFETIME = timedelta(hours=24)
+MOST_OWNED = 3
 
 
 def digest(secret: str) -> str:
@@ -40,29 +43,34 @@ def user_find(email: str) -> User:
         raise InvalidError(f"No user has the address {email}. `dagyard admin token` makes one.") from None
 
 
+def may_found(user: User) -> bool:
+    """Quotas would mean little if one person could have any number of organizations."""
+    owned = user.memberships.filter(role=Role.OWNER, project=None)
+    if user.is_superuser:
+        return True
+    return settings.SIGN_UP_IS_OPEN and owned.count() < MOST_OWNED and not owned.filter(organization__is_suspended=True)
+
+
 @transaction.atomic
-def organization_create(*, slug: str, owner: User) -> Organization:
-    organization = Organization(slug=slug)
-    save_named(organization, slug)
-    Membership.objects.create(organization=organization, user=owner, role=Membership.Role.OWNER)
+def organization_create(*, slug: str, owner: User | None) -> Organization:
+    save_named(organization := Organization(slug=slug), slug)
+    if owner:
+        Membership.objects.create(organization=organization, user=owner, role=Role.OWNER)
     return organization
 
 
 @transaction.atomic
-def owner_ensure(*, email: str, slug: str) -> User:
+def owner_ensure(*, email: str, slug: str) -> Membership:
     try:
         user = User.objects.filter(email=User.normalize_username(email)).first() or User.objects.create_user(email)
     except ValidationError:
         raise InvalidError(f"“{email}” is not an email address.") from None
-    organization = Organization.objects.filter(slug=slug).first() or organization_create(slug=slug, owner=user)
-    Membership.objects.get_or_create(organization=organization, user=user, defaults={"role": Membership.Role.OWNER})
-    return user
-
-
-def token_create(*, user: User) -> str:
-    secret = f"dyt_{secrets.token_urlsafe(32)}"
-    ApiToken.objects.create(user=user, digest=digest(secret))
-    return secret
+    if not EmailAddress.objects.filter(user=user, verified=True).exists():  # Anyone may have signed up with it.
+        user.set_unusable_password()
+        user.save()
+        user.vouch_for_address()
+    organization = Organization.objects.filter(slug=slug).first() or organization_create(slug=slug, owner=None)
+    return organization.memberships.update_or_create(user=user, project=None, defaults={"role": Role.OWNER})[0]
 
 
 def sign_in_link_create(*, user: User) -> str:

@@ -1,6 +1,9 @@
-from django.urls import path, register_converter
+from collections.abc import Mapping
+
+from django.urls import register_converter
 from django.urls.converters import IntConverter
 
+from apps.accounts.permissions import DEVELOP, OPERATE, VIEW, Permission, route
 from apps.airflow_api import assets, backfills, dags, inputs, instances, logs, pools, runs, secrets, xcoms
 
 
@@ -14,7 +17,7 @@ _DAG = "dags/<dag_id>"
 _RUN = f"{_DAG}/dagRuns/<run_id>"
 _TASK = f"{_RUN}/taskInstances/<task_id>"
 
-_ROUTES = {
+_IN_BOTH = {
     _RUN: runs.RunDetail,
     f"{_DAG}/dagRuns": runs.RunList,
     _DAG: dags.DagDetail,
@@ -29,26 +32,23 @@ _ROUTES = {
     f"{_TASK}/logs/<int:try_number>": logs.TaskLog,
     f"{_TASK}/xcomEntries": xcoms.XComList,
     f"{_TASK}/xcomEntries/<path:key>": xcoms.XComDetail,
+}
+_SECRETS = {
     "variables": secrets.VariableList,
     "variables/<path:key>": secrets.VariableDetail,
     "connections": secrets.ConnectionList,
     "connections/<path:key>": secrets.ConnectionDetail,
-    "pools": pools.PoolList,
-    "pools/<path:name>": pools.PoolDetail,
 }
-urlpatterns = [
-    path(f"v{api}/{route}", view.as_view(), {"api": api}) for route, view in _ROUTES.items() for api in (2, 1)
-]
-urlpatterns += [
-    path("v1/datasets/events", assets.EventList.as_view(), {"api": 1}),
-    path("v2/assets/events", assets.EventList.as_view(), {"api": 2}),
-    path(f"v1/{_RUN}/upstreamDatasetEvents", assets.UpstreamEvents.as_view(), {"api": 1}),
-    path(f"v2/{_RUN}/upstreamAssetEvents", assets.UpstreamEvents.as_view(), {"api": 2}),
-    path("v1/datasets", assets.AssetList.as_view(), {"api": 1}),
-    path("v2/assets", assets.AssetList.as_view(), {"api": 2}),
-]
-
+_POOLS = {"pools": pools.PoolList, "pools/<path:name>": pools.PoolDetail}
+_ONLY_IN_V1 = {
+    "datasets/events": assets.EventList,
+    f"{_RUN}/upstreamDatasetEvents": assets.UpstreamEvents,
+    "datasets": assets.AssetList,
+}
 _ONLY_IN_V2 = {
+    "assets/events": assets.EventList,
+    f"{_RUN}/upstreamAssetEvents": assets.UpstreamEvents,
+    "assets": assets.AssetList,
     "backfills": backfills.BackfillList,
     "backfills/dry_run": backfills.DryRun,
     "backfills/<int:pk>": backfills.BackfillDetail,
@@ -56,8 +56,21 @@ _ONLY_IN_V2 = {
     f"{_RUN}/hitlDetails": inputs.InputList,
     f"{_TASK}/<index:map_index>/hitlDetails": inputs.InputDetail,
 }
-urlpatterns += [path(f"v2/{route}", view.as_view(), {"api": 2}) for route, view in _ONLY_IN_V2.items()]
+# Routes, the versions that have them, and the permissions to read and to change.
+_TABLE: list[tuple[Mapping[str, object], tuple[int, ...], Permission, Permission]] = [
+    (_IN_BOTH, (2, 1), VIEW, OPERATE),
+    (_SECRETS, (2, 1), OPERATE, DEVELOP),
+    (_POOLS, (2, 1), VIEW, DEVELOP),
+    (_ONLY_IN_V1, (1,), VIEW, OPERATE),
+    (_ONLY_IN_V2, (2,), VIEW, OPERATE),
+]
+urlpatterns = [
+    route(f"v{api}/{pattern}", view, to_read, to_change, api=api)
+    for routes, versions, to_read, to_change in _TABLE
+    for pattern, view in routes.items()
+    for api in versions
+]
 urlpatterns += [
-    path(f"v2/backfills/<int:pk>/{action}", backfills.Steer.as_view(), {"api": 2, "action": action})
+    route(f"v2/backfills/<int:pk>/{action}", backfills.Steer, OPERATE, api=2, action=action)
     for action in ("pause", "unpause", "cancel")
 ]

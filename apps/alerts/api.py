@@ -33,13 +33,15 @@ class RuleBody(serializers.Serializer[Any]):
     channels = serializers.ListField(child=serializers.CharField(), min_length=1, max_length=services.MOST_CHANNELS)
     dag_id, tag, asset = (serializers.CharField(required=False, allow_blank=True, max_length=1500) for _ in range(3))
     minutes = serializers.FloatField(required=False, allow_null=True, min_value=0.01, max_value=_YEAR)
-    time_of_day = serializers.TimeField(required=False)
+    time_of_day = serializers.TimeField(required=False, input_formats=["%H:%M", "%H:%M:%S"])
     time_zone = serializers.CharField(required=False, max_length=100)
     weekdays_only = serializers.BooleanField(required=False)
     percent = serializers.IntegerField(required=False, min_value=1, max_value=100)
-    group_minutes, mute_minutes = (
-        serializers.FloatField(required=False, min_value=0, max_value=_YEAR) for _ in range(2)
-    )
+    group_minutes = serializers.FloatField(required=False, min_value=0, max_value=_YEAR)
+
+
+class MuteBody(serializers.Serializer[Any]):
+    minutes = serializers.FloatField(min_value=0, max_value=_YEAR)
 
 
 class _Page(serializers.Serializer[Any]):
@@ -131,6 +133,12 @@ class RuleDetail(ProjectAPIView):
         return Response(status=204)
 
 
+class Muting(ProjectAPIView):
+    def post(self, request: Request, pk: int) -> Response:
+        rule, minutes = get_object_or_404(Rule, pk=pk), validated(MuteBody, request)["minutes"]
+        return Response(_rule(services.rule_save(project=self.project, rule=rule, mute_minutes=minutes)))
+
+
 class DeliveryList(ProjectAPIView):
     def get(self, request: Request) -> Response:
         return _page(
@@ -144,7 +152,7 @@ class DeliveryList(ProjectAPIView):
 class Resending(ProjectAPIView):
     def post(self, request: Request, pk: int) -> Response:
         if not outbox.send_again(Delivery.objects.filter(pk=get_object_or_404(Delivery, pk=pk).pk)):
-            raise ConflictError("Only a message that is held or has failed can be sent again.")
+            raise ConflictError("Only a message that is held or has failed, and is not outdated, can be sent again.")
         return Response(_delivery(Delivery.objects.get(pk=pk)), 202)
 
 

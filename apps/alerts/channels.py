@@ -8,7 +8,7 @@ import ssl
 import time
 from dataclasses import asdict
 from typing import Any, ClassVar
-from urllib.parse import urljoin, urlsplit
+from urllib.parse import SplitResult, urljoin, urlsplit
 
 from apps.alerts.mailing import SendError
 from apps.alerts.messages import Alert
@@ -16,6 +16,7 @@ from dagyard.errors import InvalidError
 from dagyard.reach import Dialer, checked_url, port_of
 from dagyard.signing import StandardSignature, new_secret
 from dagyard_core import addresses, limits
+from dagyard_sandbox.network import Egress
 
 Json = dict[str, Any]
 _SECONDS = 20
@@ -40,8 +41,8 @@ class Kind:
         self.config = config
 
     @classmethod
-    def configure(cls, target: str, url: str) -> Json:
-        checked_url(target, "The webhook")
+    def configure(cls, target: str, url: str, egress: Egress) -> Json:
+        checked_url(egress, target, "The webhook")
         return {"url": target}
 
     @property
@@ -55,13 +56,13 @@ class Kind:
     def headers(self, body: bytes, message_id: str) -> dict[str, str]:
         return {}
 
-    def send(self, alert: Alert, message_id: str, trust: ssl.SSLContext) -> str:
+    def send(self, alert: Alert, message_id: str, trust: ssl.SSLContext, egress: Egress) -> str:
         url, body = self.config["url"], json.dumps(self.body(alert)).encode()
         headers = {"Content-Type": "application/json", "User-Agent": "Dagyard", **self.headers(body, message_id)}
         try:
-            with Dialer(_SECONDS) as dialer:
+            with Dialer(_SECONDS, egress) as dialer:
                 for _ in range(_MOST_REDIRECTS + 1):
-                    response = _post(dialer, url, body, headers, trust)
+                    response = _post(dialer, checked_url(egress, url, "The URL"), body, headers, trust)
                     if response.status not in (307, 308):  # The others would turn it into a GET.
                         break
                     url = urljoin(url, response.headers.get("Location", ""))
@@ -82,9 +83,8 @@ class Kind:
 
 
 def _post(
-    dialer: Dialer, url: str, body: bytes, headers: dict[str, str], trust: ssl.SSLContext
+    dialer: Dialer, parts: SplitResult, body: bytes, headers: dict[str, str], trust: ssl.SSLContext
 ) -> http.client.HTTPResponse:
-    parts = checked_url(url, "A redirect")
     client = http.client.HTTPConnection(parts.hostname or "", port_of(parts))
     client.sock = dialer.connect(client.host, client.port)
     if parts.scheme == "https":
@@ -99,7 +99,7 @@ class Email(Kind):
     label, hint = "Email", "Addresses, with commas between them"
 
     @classmethod
-    def configure(cls, target: str, url: str) -> Json:
+    def configure(cls, target: str, url: str, egress: Egress) -> Json:
         return {"addresses": checked_addresses(addresses.split(target))}
 
     @property
@@ -137,11 +137,11 @@ class PagerDuty(Kind):
     label, hint = "PagerDuty", "The integration key of an Events API v2 integration"
 
     @classmethod
-    def configure(cls, target: str, url: str) -> Json:
-        if len(target) != 32 or not target.isalnum():
+    def configure(cls, target: str, url: str, egress: Egress) -> Json:
+        if len(target) != 32 or not (target.isascii() and target.isalnum()):
             raise InvalidError("A PagerDuty integration key has 32 letters and digits.")
         if url:
-            checked_url(url, "PagerDuty's address")
+            checked_url(egress, url, "PagerDuty's address")
         return {"key": target, "url": url or "https://events.pagerduty.com/v2/enqueue"}
 
     def body(self, alert: Alert) -> Json:
@@ -162,8 +162,8 @@ class Webhook(Kind):
     label, hint = "Webhook", "The URL to post to"
 
     @classmethod
-    def configure(cls, target: str, url: str) -> Json:
-        return super().configure(target, url) | {"secret": new_secret()}
+    def configure(cls, target: str, url: str, egress: Egress) -> Json:
+        return super().configure(target, url, egress) | {"secret": new_secret()}
 
     def body(self, alert: Alert) -> Json:
         return {name: value for name, value in asdict(alert).items() if name != "is_resolution"}

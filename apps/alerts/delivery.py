@@ -20,7 +20,8 @@ from apps.alerts.messages import Alert, Mail
 from apps.alerts.models import Delivery
 from apps.environments.services import choices_of
 from apps.projects.models import Project
-from dagyard import config, db
+from apps.projects.walls import egress_of
+from dagyard import db
 from dagyard.errors import InvalidError
 
 log = logging.getLogger(__name__)
@@ -40,7 +41,7 @@ def _trust(certificates: str) -> ssl.SSLContext:
 
 def _check_quota(delivery: Delivery, project: Project) -> None:
     """Mail from code and mail from rules are counted apart, so that a flood of the first holds up no alert."""
-    most, since = config.number("DAGYARD_MAILS_A_DAY"), timezone.now() - timedelta(days=1)
+    most, since = project.organization.quota("mails_a_day"), timezone.now() - timedelta(days=1)
     counted = Delivery._base_manager.filter(
         project__organization=project.organization_id, counted_at__gt=since, is_from_code=delivery.is_from_code
     )
@@ -53,19 +54,22 @@ def _check_quota(delivery: Delivery, project: Project) -> None:
 def _send(delivery: Delivery, project: Project, message: Mail | Alert) -> str | None:
     """None if it must be held."""
     name = hashlib.sha256(f"{settings.SECRET_KEY} delivery {delivery.pk}".encode()).hexdigest()[:32]
+    if project.is_halted:
+        raise SendError("Its project is suspended or is being deleted.", is_final=True)
+    egress = egress_of(project)
     if isinstance(message, Alert):
         if not (channel := delivery.channel):
             raise SendError("Its channel has been deleted.", is_final=True)
         trust = _trust(choices_of(project).certificates)
         connection.close()
-        return KINDS[channel.kind](channel.reveal(project.wrapped_key)).send(message, name, trust)
+        return KINDS[channel.kind](channel.reveal(project.wrapped_key)).send(message, name, trust, egress)
     if not (server := mailing.server_for(project, message.conn_id)):
         return None
     if not server.is_a_tenants:
         _check_quota(delivery, project)
     trust = _trust(choices_of(project).certificates if server.is_a_tenants else "")
     connection.close()
-    said = mailing.send(message, server, name, trust)
+    said = mailing.send(message, server, name, trust, egress)
     delivery.counted_at = None if server.is_a_tenants else timezone.now()
     return said
 

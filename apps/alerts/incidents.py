@@ -17,29 +17,37 @@ from apps.alerts.outbox import alert_put
 from apps.dags.models import Dag
 from apps.projects.models import Project
 
+_REPAGE = timedelta(minutes=1)
+
 
 def rules_for(event: Rule.Event, dag: Dag | None = None) -> list[Rule]:
     return [rule for rule in Rule.objects.filter(event=event).order_by("pk") if not dag or rule.covers(dag)]
 
 
-def incident_of(rule: Rule, subject: str, dag: Dag | None = None) -> Incident:
+def incident_of(
+    rule: Rule, subject: str, dag: Dag | None = None, run_pk: int | None = None, task_id: str = ""
+) -> Incident:
     fields = {"project_id": rule.project_id, "dag_pk": dag and dag.pk}
-    incident, _ = Incident.objects.get_or_create(rule=rule, subject=subject, defaults=fields)
-    incident.rule = rule
+    incident, _ = Incident.objects.get_or_create(rule=rule, subject=subject[:600], defaults=fields)
+    incident.rule, incident.run_pk, incident.task_id = rule, run_pk, task_id
     return incident
 
 
-def _send(project: Project, incident: Incident, alert: Alert, *, to_pagers: bool) -> None:
+def _send(project: Project, incident: Incident, alert: Alert, *, to_pagers: bool) -> bool:
     name = hashlib.sha256(f"{settings.SECRET_KEY} incident {incident.pk}".encode()).hexdigest()[:32]
-    for channel in incident.rule.channels.order_by("pk"):
-        if (channel.kind == "pagerduty") == to_pagers:
-            alert_put(project, replace(alert, incident=name), channel)
+    channels = [each for each in incident.rule.channels.order_by("pk") if (each.kind == "pagerduty") == to_pagers]
+    for channel in channels:
+        alert_put(project, replace(alert, incident=name), channel)
+    return bool(channels)
 
 
 def _tell(project: Project, incident: Incident, alert: Alert) -> None:
     _send(project, incident, alert, to_pagers=False)
     incident.quiet_until = timezone.now() + timedelta(minutes=incident.rule.group_minutes)
     incident.repeats, incident.latest, incident.due_at = 0, "", None
+    if alert.event == Rule.Event.RECOVERED:  # The next failure is then news, and no repeat.
+        others = Incident.objects.filter(dag_pk=incident.dag_pk, is_open=False).exclude(rule__event=alert.event)
+        others.update(quiet_until=None, due_at=None, repeats=0)
 
 
 def announce(project: Project, incident: Incident, alert: Alert) -> None:
@@ -55,16 +63,17 @@ def announce(project: Project, incident: Incident, alert: Alert) -> None:
 
 def open_with(project: Project, incident: Incident, alert: Alert) -> None:
     announce(project, incident, alert)
-    if not incident.is_paged and not incident.rule.is_muted:  # PagerDuty keeps it open until it is resolved.
-        _send(project, incident, alert, to_pagers=True)
-        incident.is_paged = True
+    # PagerDuty joins a repeat to the incident that it has open, or opens another if someone has resolved that.
+    is_due = not incident.rule.is_muted and not (incident.paged_at and timezone.now() - incident.paged_at < _REPAGE)
+    if is_due and _send(project, incident, alert, to_pagers=True):
+        incident.paged_at = timezone.now()
     incident.is_open = True
     incident.save()
 
 
 def tell_repeats(project: Project, incident: Incident) -> None:
     alert, count = msgspec.json.decode(incident.latest, type=Alert), incident.repeats
-    if not incident.rule.is_muted:
+    if not incident.rule.is_muted and not (incident.is_open and alert.event == Rule.Event.RECOVERED):
         facts = alert.facts | (
             {} if incident.is_open or alert.event == Rule.Event.RECOVERED else {"Since then": "It has recovered."}
         )
@@ -79,8 +88,8 @@ def tell_repeats(project: Project, incident: Incident) -> None:
 
 def close(project: Project, incidents: Iterable[Incident]) -> None:
     for incident in incidents:
-        if incident.is_paged:
+        if incident.paged_at:
             alert = about_project(project, incident.rule.event, incident.subject, project.url("alerts"))
             _send(project, incident, replace(alert, is_resolution=True), to_pagers=True)
-        incident.is_open = incident.is_paged = False
+        incident.is_open, incident.paged_at = False, None
         incident.save()

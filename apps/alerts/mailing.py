@@ -25,6 +25,7 @@ from dagyard.errors import InvalidError
 from dagyard.mail_server import MailServer
 from dagyard.reach import Dialer
 from dagyard_core import addresses, connections
+from dagyard_sandbox.network import Egress
 
 DEFAULT_CONNECTION = "smtp_default"
 _SECONDS = 60
@@ -76,11 +77,24 @@ def _address(entry: str) -> Address:
     return Address(_one_line(parseaddr(entry)[0]) if "<" in entry else "", local, domain)
 
 
-def compose(mail: Mail, server: MailServer, message_id: str) -> EmailMessage:
-    message = EmailMessage(SMTP.clone(cte_type="7bit"))
-    for name, value in mail.headers.items():
+def with_headers(headers: dict[str, str]) -> EmailMessage:
+    message = EmailMessage(SMTP.clone(cte_type="7bit", refold_source="none"))
+    for name, value in headers.items():
         if re.fullmatch(r"[A-Za-z0-9-]{1,70}", name) and not _OUR_HEADERS.fullmatch(name) and name not in message:
-            message[name] = _one_line(value)
+            try:
+                message[name] = line = _one_line(value)
+            except Exception:  # The standard library's parser raises all sorts.
+                raise InvalidError(f"The header {name} is malformed.") from None
+            if line.isascii() and len(line) < 900:  # Folding would encode a long URL, which no reader then takes.
+                del message[name]
+                message.set_raw(name, line)
+    return message
+
+
+def compose(mail: Mail, server: MailServer, message_id: str) -> EmailMessage:
+    message = with_headers(mail.headers)
+    if server.is_a_tenants and not addresses.plain(mail.sender or server.sender):
+        raise SendError("It has no sender. Give the Connection's extra a from_email.")
     message["From"] = sender = _address((server.is_a_tenants and mail.sender) or server.sender)
     if mail.sender and not server.is_a_tenants and "Reply-To" not in message:
         message["Reply-To"] = _address(mail.sender)
@@ -102,7 +116,7 @@ def compose(mail: Mail, server: MailServer, message_id: str) -> EmailMessage:
     return message
 
 
-def send(mail: Mail, server: MailServer, message_id: str, trust: ssl.SSLContext) -> str:
+def send(mail: Mail, server: MailServer, message_id: str, trust: ssl.SSLContext, egress: Egress | None) -> str:
     """Returns what to put in the history."""
 
     class Client(smtplib.SMTP):
@@ -120,7 +134,7 @@ def send(mail: Mail, server: MailServer, message_id: str, trust: ssl.SSLContext)
         dict.fromkeys(filter(None, map(addresses.plain, (*mail.to, *mail.cc, *mail.bcc))))
     )
     try:
-        with Dialer(_SECONDS, for_a_tenant=server.is_a_tenants) as dialer:
+        with Dialer(_SECONDS, egress if server.is_a_tenants else None) as dialer:
             client = dialer.enter_context(closing(Client(server.host, server.port, local_hostname=sender.domain)))
             client.ehlo_or_helo_if_needed()
             if server.tls == "required" or (server.tls == "offered" and client.has_extn("starttls")):

@@ -34,8 +34,11 @@ class Mail:
 
     @property
     def plain_text(self) -> str:
-        breaks = re.sub(r"(?i)<(?:br|/p|/div|/tr|/li|/h\d)\b[^<>]*>", "\n", self.html).replace("</td>", " ")
-        return self.text or html.unescape(re.sub(r"(?is)<style\b[^<]*</style>|<[^<>]*>", "", breaks)).strip()
+        if self.text:
+            return self.text
+        text = re.sub(r"""(?i)<a\s[^<>]{0,500}?href=["'](https?:[^"'<>]+)["'][^<>]*>([^<]*)""", r"\2 (\1)", self.html)
+        text = re.sub(r"(?i)</t[dh]>", " ", re.sub(r"(?i)<(?:br|/p|/div|/tr|/li|/h\d)\b[^<>]*>", "\n", text))
+        return html.unescape(re.sub(r"(?is)<style\b[^<]*</style>|</?[a-z!][^<>]*>", "", text)).strip()
 
 
 @dataclass(frozen=True)

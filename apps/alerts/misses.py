@@ -18,6 +18,7 @@ from apps.runs.models import DagRun
 
 _SUMMARY_PAUSE = timedelta(seconds=3)
 _STALLED, _LONGEST_WAIT = timedelta(seconds=15), timedelta(minutes=1)
+_REMINDER = timedelta(hours=3)
 _MOST_FOR_A_CALLBACK = 1000
 _TIMERS = (Deadline.SUMMARY, Deadline.SUMMARIZED)
 
@@ -56,7 +57,7 @@ def _set_timer(run: DagRun, key: str, due: datetime) -> None:
 
 
 def _summarize(project: Project, run: DagRun, now: datetime, *, is_told: bool) -> datetime | None:
-    """A quick catch-up is told of when it ends, and a slow one early. The rest of that only goes to callbacks."""
+    """A quick catch-up is told of when it ends. A slow one is told of early, and again if it lasts for hours."""
     dag, untold = run.dag, SlaMiss.objects.filter(run__dag=run.dag, awaits_summary=True)
     goes_on = (
         (not dag.is_paused and dag.next_run_after and dag.next_run_after <= now)
@@ -65,11 +66,13 @@ def _summarize(project: Project, run: DagRun, now: datetime, *, is_told: bool) -
     )
     seen = untold.aggregate(first=Min("noticed_at"), last=Max("noticed_at"), runs=Count("run", distinct=True))
     if seen["runs"]:
+        if goes_on and is_told and now < seen["first"] + _REMINDER:
+            return now + _STALLED
         if goes_on and not is_told and now < min(seen["first"] + _LONGEST_WAIT, seen["last"] + _STALLED):
             return now + _SUMMARY_PAUSE
         misses = list(untold.select_related("run__dag").order_by("-due_at")[:_MOST_FOR_A_CALLBACK])
         version = version_get(misses[0].run.version_id)
-        if is_told:
+        if is_told and not goes_on:
             _call_back(version, misses[0].run, misses)
         else:
             _tell(project, version, misses, now, f"{seen['runs']}{' or more' * bool(goes_on)}")
@@ -102,8 +105,8 @@ def _tell(project: Project, version: Version, misses: list[SlaMiss], now: dateti
     if emails := sorted({email for task in tasks for email in task.emails}):
         mail_put(project, alert.as_mail(emails))
     for rule in rules_for(Rule.Event.SLA_MISSED, run.dag):
-        subject = f"{run.dag}, past runs" if old_runs else run.dag.dag_id
-        open_with(project, incident_of(rule, subject, run.dag), alert)
+        subject = f"{run.dag}, past runs" if old_runs else " ".join([run.dag.dag_id, *task_ids])
+        open_with(project, incident_of(rule, subject, run.dag, run.pk), alert)
     _call_back(version, run, misses)
 
 

@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 from django.conf import settings
 from django.db import transaction
-from django.db.models import QuerySet
+from django.db.models import Exists, OuterRef, Q, QuerySet
 from django.utils import timezone
 
 from apps.alerts import mailing
@@ -61,10 +61,9 @@ def mail_put(project: Project, mail: Mail, channel: Channel | None = None) -> De
 def alert_put(project: Project, alert: Alert, channel: Channel) -> Delivery:
     if channel.kind == "email":
         return mail_put(project, alert.as_mail(channel.reveal(project.wrapped_key)["addresses"]), channel)
+    lane = f"channel {channel.pk} {alert.incident if channel.kind == 'pagerduty' else ''}"
     title = f"Resolved: {alert.title}" if alert.is_resolution else alert.title
-    return _put(
-        project, alert, title, kind=channel.kind, lane=f"channel {channel.pk}", recipient=channel.name, channel=channel
-    )
+    return _put(project, alert, title, kind=channel.kind, lane=lane, recipient=channel.name, channel=channel)
 
 
 def not_sent_notice(project: Project) -> str:
@@ -81,6 +80,7 @@ def mail_from_code(project: Project, mail: Mail, masker: Masker) -> str:
     if size > limits.MAIL_BYTES or len(mail.attachments) + len(mail.headers) > 200:
         raise TooLargeError(f"A mail may have {limits.MAIL_BYTES // limits.MB} MB, and 200 attachments and headers.")
     server = mailing.server_for(project, mail.conn_id)
+    mailing.with_headers(mail.headers)
     headers = {name: masker.mask(value) for name, value in mail.headers.items()}
     mail_put(
         project,
@@ -96,4 +96,8 @@ def send_again(deliveries: QuerySet[Delivery]) -> int:
     """Those that are held or have failed."""
     wake("alert")
     ended = deliveries.filter(status__in=[Delivery.Status.HELD, Delivery.Status.FAILED])
+    # A trigger that came after its own resolution would stay open.
+    ended = ended.exclude(
+        Q(kind="pagerduty") & Exists(Delivery.objects.filter(lane=OuterRef("lane"), pk__gt=OuterRef("pk")))
+    )
     return ended.update(status=Delivery.Status.WAITING, due_at=timezone.now(), queued_at=timezone.now())

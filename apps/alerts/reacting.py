@@ -14,11 +14,18 @@ from apps.dags.selectors import version_get
 from apps.deployments.models import Deployment
 from apps.deployments.services import active_deployment
 from apps.projects.models import Project
-from apps.runs.models import DagRun, TaskInstance
+from apps.runs.models import ACTIVE_RUN_STATES, DagRun, TaskInstance
 
 Event = Rule.Event
 _VERBS = {"failed": "failed", "up_for_retry": "failed, and will be tried again", "success": "succeeded"}
 _NAMED = 10
+
+
+def _is_over(incident: Incident, success: DagRun) -> bool:
+    if incident.task_id:
+        states = set(success.instances.filter(task_id=incident.task_id).values_list("state", flat=True).distinct())
+        return not states or ("success" in states and "failed" not in states)
+    return not DagRun.objects.filter(pk=incident.run_pk or 0, state__in=ACTIVE_RUN_STATES).exists()
 
 
 def _run_ended(project: Project, occurrence: Occurrence) -> None:
@@ -26,10 +33,15 @@ def _run_ended(project: Project, occurrence: Occurrence) -> None:
         return
     dag = run.dag
     if occurrence.detail == "success":
-        for incident in Incident.objects.filter(is_open=True, dag_pk=dag.pk).select_related("rule"):
-            if incident.rule.event == Event.RECOVERED:
-                incidents.announce(project, incident, about_run(project, Event.RECOVERED, f"{dag} has recovered", run))
-            incidents.close(project, [incident])
+        ended = [
+            each
+            for each in Incident.objects.filter(is_open=True, dag_pk=dag.pk).select_related("rule")
+            if _is_over(each, run)
+        ]
+        incidents.close(project, ended)
+        for incident in (each for each in ended if each.rule.event == Event.RECOVERED):
+            incidents.announce(project, incident, about_run(project, Event.RECOVERED, f"{dag} has recovered", run))
+            incident.save()
         return
     for rule in rules_for(Event.RECOVERED, dag):
         Incident.objects.filter(pk=incident_of(rule, dag.dag_id, dag).pk).update(is_open=True)
@@ -55,7 +67,7 @@ def _try_ended(project: Project, occurrence: Occurrence) -> None:
     if (task := version_get(run.version_id).graph.tasks.get(instance.task_id)) and state in task.mails_on:
         mail_put(project, alert.as_mail(list(task.emails)))
     for rule in rules_for(Event.TASK_FAILED, run.dag) if state == "failed" else ():
-        open_with(project, incident_of(rule, f"{run.dag} {instance.task_id}", run.dag), alert)
+        open_with(project, incident_of(rule, f"{run.dag} {instance.task_id}", run.dag, task_id=instance.task_id), alert)
 
 
 def _files_parsed(project: Project, _: Occurrence) -> None:
@@ -67,25 +79,24 @@ def _files_parsed(project: Project, _: Occurrence) -> None:
             broken = broken.filter(
                 path__in={dag.file for dag in Dag.objects.filter(is_active=True) if rule.covers(dag)}
             )
-        incident = incident_of(rule, "files")
-        new, incident.known = (
-            [file for file in broken if file.path not in (incident.known or ())],
+        record = incident_of(rule, "files")
+        new, record.known = (
+            [file for file in broken if file.path not in (record.known or ())],
             [file.path for file in broken],
         )
+        record.save()
         if new:
             title = f"{new[0].path if len(new) == 1 else f'{len(new)} files'} stopped importing"
             errors = "\n".join(
                 f"{file.path}{f', line {file.line}' if file.line else ''}: {file.error}" for file in new[:_NAMED]
             )
-            open_with(
-                project,
-                incident,
-                about_project(project, rule.event, title, project.url("deployment", deployment.number), errors),
-            )
-        elif broken:
-            incident.save()
-        else:
-            incidents.close(project, [incident])
+            alert = about_project(project, rule.event, title, project.url("deployment", deployment.number), errors)
+            (incident := incident_of(rule, " ".join(sorted(file.path for file in new)))).known = [
+                file.path for file in new
+            ]
+            open_with(project, incident, alert)
+        still = set(record.known)
+        incidents.close(project, [each for each in rule.incidents.filter(is_open=True) if still.isdisjoint(each.known)])
 
 
 def _deployed(project: Project, occurrence: Occurrence) -> None:

@@ -13,6 +13,7 @@ from zoneinfo import available_timezones
 from django.db import transaction
 from django.db.models import QuerySet
 from django.utils import timezone
+from django_scopes import scope
 
 from apps.alerts import incidents
 from apps.alerts.channels import KINDS
@@ -24,7 +25,9 @@ from apps.dags.models import Dag
 from apps.jobs.services import wake
 from apps.projects import keys
 from apps.projects.models import Project
+from apps.projects.walls import egress_of
 from dagyard.errors import ConflictError, InvalidError
+from dagyard_core import addresses
 
 MOST_CHANNELS, MOST_RULES = 50, 500
 Event = Rule.Event
@@ -40,9 +43,14 @@ FIELDS: dict[str, tuple[tuple[str, ...], tuple[str, ...]]] = {
 }
 
 
+def _sealed(project: Project, kind: str, target: str, url: str = "") -> str:
+    config = KINDS[kind].configure(target, url, egress_of(project))
+    return keys.unwrap(project.wrapped_key).encrypt(json.dumps(config).encode()).decode()
+
+
 @transaction.atomic
 def channel_create(*, project: Project, name: str, kind: str, target: str, url: str = "") -> Channel:
-    sealed = keys.unwrap(project.wrapped_key).encrypt(json.dumps(KINDS[kind].configure(target, url)).encode()).decode()
+    sealed = _sealed(project, kind, target, url)
     project.lock()
     if Channel.objects.filter(name=name).exists():
         raise ConflictError(f"The project has a channel named {name} already.")
@@ -121,7 +129,7 @@ def rule_save(
 
 @transaction.atomic
 def rule_delete(*, project: Project, rule: Rule) -> None:
-    incidents.close(project, rule.incidents.filter(is_paged=True))
+    incidents.close(project, rule.incidents.exclude(paged_at=None))
     rule.delete()
 
 
@@ -129,6 +137,18 @@ def tell_of_failures(*, project: Project, email: str) -> None:
     """What a new project starts with."""
     channel = channel_create(project=project, name=email[:100], kind="email", target=email)
     rule_save(project=project, event=Event.RUN_FAILED, channels=[channel.name])
+
+
+def hand_over(*, project: Project, old: str, new: str) -> None:
+    """Someone who has left gets no more of the project's logs, and its alerts still reach a person."""
+    with scope(project=project):
+        for channel in Channel.objects.filter(kind="email"):
+            entries = channel.reveal(project.wrapped_key)["addresses"]
+            if (others := [each for each in entries if (addresses.plain(each) or "").lower() != old]) != entries:
+                channel.sealed = _sealed(project, "email", ", ".join(others or [new]))
+                if channel.name == old and not Channel.objects.filter(name=new[:100]).exists():
+                    channel.name = new[:100]
+                channel.save()
 
 
 def misses_newest_first(dag_id: str = "") -> QuerySet[SlaMiss]:

@@ -21,6 +21,7 @@ from apps.dags.models import Dag
 from apps.dags.selectors import durations
 from apps.projects.models import Project
 from apps.runs.models import DagRun
+from dagyard_core.limits import MB
 
 _MINUTE = timedelta(minutes=1)
 
@@ -44,8 +45,10 @@ def _ran_long(project: Project, rule: Rule, now: datetime) -> datetime:
             continue
         if (due := run.started_at + limit) > now:
             soonest = min(soonest, due)
-        elif [run.pk, run.edits] not in ((incident := incident_of(rule, dag.dag_id, dag)).known or ()):
-            incident.known = [*(incident.known or ())[-1000:], [run.pk, run.edits]]
+        elif [run.pk, run.started_at.timestamp()] not in (
+            (incident := incident_of(rule, dag.dag_id, dag, run.pk)).known or ()
+        ):
+            incident.known = [*(incident.known or ())[-1000:], [run.pk, run.started_at.timestamp()]]
             title, working = f"{dag} has run for over {span(limit)}", run.instances.filter(state="running").first()
             open_with(
                 project, incident, about_run(project, rule.event, title, run, working, Started=clock(run.started_at))
@@ -119,7 +122,9 @@ def _asset_stale(project: Project, rule: Rule, now: datetime) -> datetime:
 
 def _disk_full(project: Project, rule: Rule, now: datetime) -> datetime:
     usage = shutil.disk_usage(settings.DATA.disks if settings.DATA.disks.exists() else settings.DATA.root)
-    percent = 100 * usage.used / (usage.used + usage.free)
+    organization = project.organization
+    of_quota = organization.stored_bytes / (organization.quota("storage_mb") * MB)
+    percent = 100 * max(usage.used / (usage.used + usage.free), of_quota)
     alert = about_project(project, rule.event, f"The disk is {percent:.0f}% full", project.url("alerts"))
     _hold(project, rule, "disk", alert if percent >= rule.percent else None)
     return now + _MINUTE

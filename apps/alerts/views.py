@@ -9,8 +9,10 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect
 from rest_framework.serializers import ValidationError
 
+from apps.accounts.permissions import DEVELOP
+from apps.accounts.standing import standing_of
 from apps.alerts import mailing, outbox, services
-from apps.alerts.api import ChannelBody, RuleBody, describe_channel
+from apps.alerts.api import ChannelBody, MuteBody, RuleBody, describe_channel
 from apps.alerts.channels import KINDS
 from apps.alerts.messages import Mail
 from apps.alerts.models import Channel, Delivery, Rule
@@ -18,13 +20,15 @@ from apps.dags.models import Dag
 from apps.projects.access import project_page, show
 from apps.projects.models import Project
 from dagyard.api import checked, sentences
-from dagyard.errors import InvalidError
+from dagyard.errors import ForbiddenError, InvalidError
+from dagyard.forms import posted_action
 
 
 def _act(request: HttpRequest, project: Project) -> str:
     """Returns where to go next."""
-    action, _, key = request.POST.get("action", "").partition(":")
-    pk = int(key) if key.isdecimal() and len(key) < 18 else 0
+    action, pk = posted_action(request)
+    if action not in ("", "mute_rule", "send_held"):
+        standing_of(request).require(DEVELOP)
     given: dict[str, Any] = {
         name: value
         for name, value in request.POST.dict().items()
@@ -44,8 +48,8 @@ def _act(request: HttpRequest, project: Project) -> str:
                 project=project, **checked(RuleBody, given | {"channels": request.POST.getlist("channels")})
             )
         case "mute_rule":
-            minutes = checked(RuleBody, {"mute_minutes": given.get(f"mute_{pk}", 0)}, partial=True)
-            services.rule_save(project=project, rule=get_object_or_404(Rule, pk=pk), **minutes)
+            minutes = checked(MuteBody, {"minutes": given.get(f"mute_{pk}", 0)})["minutes"]
+            services.rule_save(project=project, rule=get_object_or_404(Rule, pk=pk), mute_minutes=minutes)
         case "delete_rule":
             services.rule_delete(project=project, rule=get_object_or_404(Rule, pk=pk))
         case "send_held":
@@ -60,6 +64,8 @@ def alerts_page(request: HttpRequest, project: Project) -> HttpResponse:
     if request.method == "POST":
         try:
             return redirect(_act(request, project))
+        except ForbiddenError:
+            raise
         except (InvalidError, ValidationError) as error:
             messages.error(request, sentences(getattr(error, "detail", error)))
     chosen = request.POST or request.GET

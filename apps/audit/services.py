@@ -1,27 +1,73 @@
 from __future__ import annotations
 
-from typing import NamedTuple
+from collections.abc import Mapping
+from typing import Any, NamedTuple
 
+from django.conf import settings
 from django.db.models import QuerySet
+from django.http import HttpRequest
 
-from apps.accounts.models import User
+from apps.accounts.models import ApiToken, Organization, User
 from apps.audit.models import Entry
 from apps.projects.models import Project
+from dagyard import db
+
+# The fields of a request whose values are kept. Of any other, only the name is.
+_HARMLESS = frozenset(
+    """action airflow_version branch channels conn_type connection_id dag_id dag_run_id dags_folder days delete dialect
+    dry_run email event export from_date is_paused key kind locked logical_date minutes name new_state path paused
+    python role slots slug state task_ids task_memory_mb to_date""".split()  # noqa: SIM905
+)
+_LONGEST = 1000
 
 
 class Actor(NamedTuple):
-    user: User
-    address: str
+    name: str
+    address: str = ""
 
 
-def audit(actor: Actor, project: Project, action: str, detail: str) -> None:
-    who = {"actor": actor.user.email, "address": actor.address}
-    Entry.objects.create(
-        organization_id=project.organization_id, project=project.slug, action=action, detail=detail, **who
-    )
+COMMAND_LINE = Actor("the server's command line")
+
+
+def actor_of(request: HttpRequest, user: User | None = None) -> Actor:
+    token: ApiToken | None = getattr(request, "auth", None)
+    # The proxy adds the last. Any before it are the client's own words.
+    forwarded = request.headers.get("X-Forwarded-For", "").rpartition(",")[2].strip() if settings.PUBLIC_URL else ""
+    name = f"{user or request.user}{f', by the token “{token.name}”' if token else ''}"
+    return Actor(name, forwarded or request.META["REMOTE_ADDR"])
+
+
+def audit(actor: Actor, place: Organization | Project, action: str, detail: str = "") -> None:
+    organization, project = (place.organization_id, place.slug) if isinstance(place, Project) else (place.pk, "")
+    texts = {"actor": actor.name, "address": actor.address, "action": action, "detail": detail}
+    texts = {name: text[:_LONGEST].replace("\0", "") for name, text in texts.items()}
+    db.query(_INSERT, organization=organization, project=project, **texts)
+
+
+def audit_account(actor: Actor, user: User, action: str) -> None:
+    for organization in Organization.objects.filter(memberships__user=user).distinct():
+        audit(actor, organization, action, user.email)
+
+
+def note_detail(request: HttpRequest, words: str) -> None:
+    """For the entry that the request will get, where its fields name something only by a number."""
+    vars(request)["audit_detail"] = words
+
+
+def audit_request(request: HttpRequest, place: Organization | Project, fields: Any, *, refused: bool) -> None:
+    names = [name for name in fields if name != "csrfmiddlewaretoken"][:30] if isinstance(fields, Mapping) else []
+    parts = [f"{name}={str(fields[name])[:250]}" if name in _HARMLESS else name[:50] for name in names]
+    detail = ", ".join(filter(None, [getattr(request, "audit_detail", ""), *parts]))
+    audit(actor_of(request), place, f"{'refused: ' * refused}{request.method} {request.path}", detail)
 
 
 def entries_of(project: Project, action: str) -> QuerySet[Entry]:
     return Entry.objects.filter(organization=project.organization_id, project=project.slug, action=action).order_by(
         "-pk"
     )
+
+
+_INSERT = """
+INSERT INTO audit_entry (organization_id, project, actor, address, action, detail, created_at)
+VALUES (%(organization)s, %(project)s, %(actor)s, %(address)s, %(action)s, %(detail)s, now())
+"""

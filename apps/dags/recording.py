@@ -81,6 +81,18 @@ def _refuse(
         cause = "it brings an error" if new else "it has no DAG"
         deployment.status, deployment.failure = Deployment.Status.FAILED, f"It was held back, since {cause}."
         deployment.save(update_fields=["status", "failure"])
+        if not deployment.origin.startswith("editing "):  # Whoever saved the file is looking at its error.
+            note(
+                [
+                    Happened(
+                        deployment.project_id,
+                        "deployment",
+                        ("deployment_failed",),
+                        deployment.failure,
+                        subject=deployment.pk,
+                    )
+                ]
+            )
         _record_files(deployment, new, problems, timezone.now())
     return bool(new or empties)
 

@@ -45,3 +45,16 @@ def mentions(root: Path) -> dict[Mention, str]:
                 for match in re.finditer(pattern, text):
                     into.setdefault(Mention(kind, match[match.lastindex or 0]), path)
     return {mention: path for mention, path in found.items() if mention not in own}
+
+
+def references_by_file(root: Path) -> dict[str, set[str]]:
+    """Each as `kind:name`, with or without a default."""
+    patterns = _PATTERNS | {"variable": _PATTERNS["variable"].replace(_NO_DEFAULT, "")}
+    return {
+        path: {
+            f"{kind}:{match[match.lastindex or 0]}"
+            for kind, each in patterns.items()
+            for match in re.finditer(each, text)
+        }
+        for path, text in code_in(root)
+    }

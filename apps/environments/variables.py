@@ -55,7 +55,10 @@ def is_valid(name: str, text: str) -> bool:
 def connection_in(name: str, text: str) -> Mapping[str, object]:
     if not name.startswith("AIRFLOW_CONN_") or not text.strip():
         return {}
-    return dict(json.loads(text)) if text.lstrip().startswith("{") else connections.from_uri(text)
+    fields = dict(json.loads(text)) if text.lstrip().startswith("{") else connections.from_uri(text)
+    if not re.fullmatch(r"[0-9]{0,5}", str(fields.get("port") or "")):
+        raise ValueError("Its port is not a number.")
+    return fields
 
 
 def secrets_in(name: str, text: str) -> Iterator[str]:

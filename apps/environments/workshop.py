@@ -29,6 +29,7 @@ from dagyard_core import wire
 from dagyard_sandbox.errors import ProcessError
 from dagyard_sandbox.jail import Toolchain
 from dagyard_sandbox.network import Egress
+from dagyard_sandbox.ration import Ration
 from dagyard_sandbox.sandbox import Sandbox, Workspace
 from dagyard_sandbox.session import Deaf, Session
 
@@ -82,6 +83,7 @@ class Workshop:
     choices: Choices
     egress: Egress | None
     say: Say = lambda text: None
+    ration: Ration | None = None
 
     def resolve(self, recipe: Recipe, earlier: Locked | None = None) -> Locked:
         """Versions in `earlier` are kept where they still fit."""
@@ -148,7 +150,7 @@ class Workshop:
             raise BuildError("Packages cannot be installed, since sandboxes have no network on this machine.")
         variables = index_variables(self.choices) | certificate_variables(self.choices.certificates)
         workspace = Workspace(self.tree, self.home / "workshop", uuid4().hex)
-        sandbox = Sandbox(tools, workspace, variables, with_index(self.egress))
+        sandbox = Sandbox(tools, workspace, variables, with_index(self.egress), self.ration)
         try:
             with Session(_Log(self.say)) as session:
                 session.fork(sandbox)

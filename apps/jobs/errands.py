@@ -10,18 +10,20 @@ from django.db import transaction
 from apps.dags.selectors import Version
 from apps.jobs.models import Errand, Job
 from apps.jobs.services import job_request
+from apps.projects.models import Project
 from dagyard.errors import InvalidError
 from dagyard_core import wire
 
 T = TypeVar("T")
 
 
-def errand_run(version: Version, op: str, reply: type[T], **body: Any) -> T:
-    """Give an order to a process that has imported the DAG, and wait for its reply. Not inside a transaction."""
+def errand_run(about: Version | Project, op: str, reply: type[T], **body: Any) -> T:
+    """Give an order in the active deployment, or to a process that has a DAG, and wait. Not inside a transaction."""
+    project, version_pk = (about, None) if isinstance(about, Project) else (about.project, about.pk)
     with transaction.atomic(durable=True):
         order = wire.encode({"op": op, "body": body}).decode()
-        errand = Errand.objects.create(project=version.project, version_id=version.pk, order=order)
-        job_request(project_id=version.project.pk, kind=Job.Kind.ERRAND, subject=errand.pk)
+        errand = Errand.objects.create(project=project, version_id=version_pk, order=order)
+        job_request(project_id=project.pk, kind=Job.Kind.ERRAND, subject=errand.pk)
     limit = time.monotonic() + 2 * settings.IMPORT_TIMEOUT
     try:
         while errand.reply is None:

@@ -11,7 +11,7 @@ class Job(TenantModel):
     class Kind(models.TextChoices):
         BUILD = "build", "Parse a new deployment"
         SYNC = "sync", "Fetch the project's branch"
-        REMOVE = "remove", "Delete a preview, once its time is up"
+        REMOVE = "remove", "Delete a project or a preview, once its time is up"
         MOVE = "move", "Bring runs over from another Airflow"
         REPARSE = "reparse", "Parse again the files that are due for it"
         CARRY = "carry", "Bring what tasks wrote in an older deployment's copy into the active one"
@@ -36,9 +36,9 @@ class Job(TenantModel):
 
 
 class Errand(TenantModel):
-    """A question for a DAG's own code, whose answer a request is waiting for. Only a worker has sandboxes."""
+    """A question for a project's code, whose answer a request is waiting for. Only a worker has sandboxes."""
 
-    version = models.ForeignKey("dags.DagVersion", models.CASCADE, related_name="+", db_index=False)
+    version = models.ForeignKey("dags.DagVersion", models.CASCADE, null=True, related_name="+", db_index=False)
     order = models.TextField()
     reply = models.TextField(null=True)
     failure = models.TextField(blank=True)

@@ -1,6 +1,6 @@
 from __future__ import annotations
 
-from typing import Any, cast
+from typing import Any
 
 from django.http import HttpResponse
 from django.shortcuts import get_object_or_404
@@ -9,8 +9,6 @@ from rest_framework.parsers import MultiPartParser
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from apps.accounts.models import User
-from apps.audit.services import Actor
 from apps.moving import formats, history
 from apps.moving.exporting import export
 from apps.moving.importing import items_import
@@ -47,9 +45,7 @@ class Import(ProjectAPIView):
 
 class Export(ProjectAPIView):
     def get(self, request: Request, kind: str) -> HttpResponse:
-        return export(
-            project=self.project, actor=Actor(cast(User, request.user), request.META["REMOTE_ADDR"]), kind=kind
-        )
+        return export(project=self.project, request=request._request, kind=kind)
 
 
 def _describe(wish: HistoryImport) -> dict[str, Any]:

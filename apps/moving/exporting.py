@@ -4,28 +4,25 @@ from __future__ import annotations
 
 import json
 
-from django.http import Http404, HttpResponse
+from django.http import Http404, HttpRequest, HttpResponse
 
-from apps.accounts.models import Membership
-from apps.audit.services import Actor, audit
+from apps.accounts.permissions import OWN
+from apps.accounts.standing import standing_of
+from apps.audit.services import actor_of, audit
 from apps.moving.formats import KINDS
 from apps.moving.importing import stored
 from apps.projects.models import Project
-from dagyard.errors import ForbiddenError
 
 ACTION = "export"
 _ESCAPES = str.maketrans({"\\": "\\\\", '"': '\\"', "\n": "\\n", "\r": "\\r"})
 
 
-def export(*, project: Project, actor: Actor, kind: str) -> HttpResponse:
+def export(*, project: Project, request: HttpRequest, kind: str) -> HttpResponse:
     if kind not in KINDS:
         raise Http404(f"An export is of one of these: {', '.join(KINDS)}.")
-    if not Membership.objects.filter(
-        organization=project.organization_id, user=actor.user, role=Membership.Role.OWNER
-    ).exists():
-        raise ForbiddenError("Only an owner of the organization may export.")
+    standing_of(request).require(OWN)
     entries = stored(project)[kind]
-    audit(actor, project, ACTION, f"{kind}: {len(entries)}")
+    audit(actor_of(request), project, ACTION, f"{kind}: {len(entries)}")
     if kind == "environment":
         text = "".join(f'{name}="{each["value"].translate(_ESCAPES)}"\n' for name, each in entries.items())
     else:

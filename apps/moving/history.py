@@ -16,6 +16,7 @@ from apps.jobs.services import job_request
 from apps.moving.models import HistoryImport
 from apps.projects import keys
 from apps.projects.models import Project
+from apps.projects.walls import egress_of
 from apps.runs.models import DagRun, TaskInstance
 from apps.runs.scheduling import dag_schedule
 from dagyard.errors import ConflictError, InvalidError
@@ -38,7 +39,7 @@ def history_request(
     token: str = "",
 ) -> HistoryImport:
     url = re.sub(r"(/home|/dags|/api/v[12])?/*([?#].*)?$", "", url, count=1)
-    checked_url(url, "Airflow's address")
+    checked_url(egress_of(project), url, "Airflow's address")
     if not (token.isascii() and token.isprintable()):
         raise InvalidError("The token holds a character that no token has.")
     if project.is_preview and paused == HistoryImport.Paused.MOVE:

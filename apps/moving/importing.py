@@ -9,13 +9,13 @@ from django.db import transaction
 from rest_framework import serializers
 
 from apps.airflow_api.pools import PoolBody
-from apps.airflow_api.secrets import ConnectionBody
 from apps.environments import services as environments
 from apps.environments import variables
 from apps.moving.formats import Item
 from apps.projects.models import Project
 from apps.runs.models import Pool
 from apps.runs.pools import pool_save, pools_of
+from apps.vault.editing import ConnectionBody
 from apps.vault.models import Connection, Variable
 from apps.vault.services import check_key, secret_save
 from dagyard.api import checked, sentences

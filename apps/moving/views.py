@@ -10,8 +10,7 @@ from django.contrib import messages
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 
-from apps.accounts.views import signed_in
-from apps.audit.services import Actor, entries_of
+from apps.audit.services import entries_of
 from apps.moving import exporting, formats, history
 from apps.moving.importing import items_import
 from apps.moving.models import HistoryImport
@@ -64,9 +63,7 @@ def move_page(request: HttpRequest, project: Project) -> HttpResponse:
     if request.method == "POST" and not form.errors:
         try:
             if kind := request.POST.get("export"):
-                return exporting.export(
-                    project=project, actor=Actor(signed_in(request), request.META["REMOTE_ADDR"]), kind=kind
-                )
+                return exporting.export(project=project, request=request, kind=kind)
             if form.is_bound:
                 history.history_request(project=project, **form.cleaned_data)
             else:

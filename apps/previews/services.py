@@ -68,7 +68,9 @@ def preview_set(
     if not (preview := previews_of(project).filter(slug=(slug := f"{project.slug}--{name}")).first()):
         if previews_of(project).count() >= MOST_PREVIEWS:
             raise ConflictError(f"A project may have {MOST_PREVIEWS} previews. Remove one first.")
-        inherited = {each: getattr(parent, each) for each in ("dialect", "dags_folder", "organization")}
+        inherited = {
+            each: getattr(parent, each) for each in ("dialect", "dags_folder", "organization", "task_memory_mb")
+        }
         save_named(preview := Project(parent=project, slug=slug, **inherited), slug)
         _copy_setup(project, preview)
     end = timezone.now() + timedelta(hours=hours or DEFAULT_HOURS)
@@ -122,7 +124,12 @@ def _copy_secrets(model: type[Secret], chosen: Collection[str], project: Project
     with scope(project=preview):
         for row in rows:
             secret_save(
-                model, project=preview, key=row.key, value=row.reveal(project.wrapped_key), description=row.description
+                model,
+                project=preview,
+                key=row.key,
+                value=row.reveal(project.wrapped_key),
+                description=row.description,
+                is_secret=getattr(row, "is_secret", False),
             )
 
 

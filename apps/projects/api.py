@@ -1,17 +1,16 @@
 from __future__ import annotations
 
-from typing import Any, cast
+from typing import Any
 
 from rest_framework import serializers
 from rest_framework.request import Request
 from rest_framework.response import Response
-from rest_framework.views import APIView
 
-from apps.accounts.models import User
 from apps.deployments.services import reading_change
-from apps.projects.access import ProjectAPIView, organization_get
+from apps.projects.access import OrganizationAPIView, ProjectAPIView
 from apps.projects.models import Dialect, Project
-from apps.projects.services import project_create
+from apps.projects.selectors import projects_of
+from apps.projects.services import project_create, task_memory_set
 from dagyard.api import validated
 
 
@@ -23,6 +22,7 @@ class NewProject(serializers.Serializer[Any]):
 class ProjectChange(serializers.Serializer[Any]):
     airflow_version = serializers.ChoiceField(Dialect.values, source="dialect")
     dags_folder = serializers.CharField(allow_blank=True)
+    task_memory_mb = serializers.IntegerField(allow_null=True)
 
 
 def _describe(project: Project) -> dict[str, Any]:
@@ -30,21 +30,22 @@ def _describe(project: Project) -> dict[str, Any]:
         "slug": project.slug,
         "airflow_version": project.dialect and str(project.dialect),
         "dags_folder": project.dags_folder,
+        "task_memory_mb": project.task_memory_mb,
     }
 
 
-class ProjectList(APIView):
-    def get(self, request: Request, org: str) -> Response:
-        projects = organization_get(cast(User, request.user), org).projects.filter(parent=None).order_by("slug")
+class ProjectList(OrganizationAPIView):
+    def get(self, request: Request) -> Response:
+        projects = projects_of(self.standing.user).filter(organization=self.organization)
         return Response({"projects": [_describe(project) for project in projects]})
 
-    def post(self, request: Request, org: str) -> Response:
-        organization, body = organization_get(cast(User, request.user), org), validated(NewProject, request)
+    def post(self, request: Request) -> Response:
+        body = validated(NewProject, request)
         project = project_create(
-            organization=organization,
+            organization=self.organization,
             slug=body["slug"],
             dialect=body["airflow_version"],
-            creator=cast(User, request.user),
+            creator=self.standing.user,
         )
         return Response(_describe(project), 201)
 
@@ -55,6 +56,8 @@ class ProjectDetail(ProjectAPIView):
 
     def patch(self, request: Request) -> Response:
         changes = validated(ProjectChange, request, partial=True)
-        deployment = reading_change(project=self.project, author=cast(User, request.user), **changes)
+        if "task_memory_mb" in changes:
+            task_memory_set(project=self.project, megabytes=changes.pop("task_memory_mb"))
+        deployment = reading_change(project=self.project, author=self.standing.user, **changes) if changes else None
         self.project.refresh_from_db()
         return Response(_describe(self.project) | {"deployment": deployment and deployment.number})

@@ -8,14 +8,15 @@ from cryptography.fernet import Fernet, MultiFernet
 from django.conf import settings
 
 
-def _master() -> MultiFernet:
-    return MultiFernet(map(Fernet, settings.MASTER_KEYS))
+def master() -> MultiFernet:
+    """Read each time, so that no process needs a restart after a rotation."""
+    return MultiFernet(map(Fernet, settings.DATA.keys()["master_keys"]))
 
 
 def new_wrapped_key() -> str:
-    return _master().encrypt(Fernet.generate_key()).decode()
+    return master().encrypt(Fernet.generate_key()).decode()
 
 
 @functools.lru_cache(maxsize=1024)
 def unwrap(wrapped_key: str) -> Fernet:
-    return Fernet(_master().decrypt(wrapped_key))
+    return Fernet(master().decrypt(wrapped_key))

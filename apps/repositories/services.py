@@ -16,6 +16,7 @@ from apps.deployments.services import deployment_submit
 from apps.jobs.models import Job
 from apps.jobs.services import job_request
 from apps.projects.models import Project
+from apps.projects.walls import egress_of
 from apps.repositories import ssh
 from apps.repositories.models import Credentials, Repository
 from dagyard.errors import ConflictError, InvalidError
@@ -50,12 +51,12 @@ def checked_branch(branch: str) -> str:
     return branch
 
 
-def checked_address(url: str) -> GitAddress:
+def checked_address(project: Project, url: str) -> GitAddress:
     try:
         address = GitAddress.parse(url)
     except ValueError as error:
         raise InvalidError(f"The repository's URL is refused: {error}.") from None
-    if standing_of(address.host, address.port) != "allowed" and address.scheme == "http":
+    if standing_of(egress_of(project), address.host, address.port) != "allowed" and address.scheme == "http":
         raise InvalidError("Plain http:// is only for hosts in DAGYARD_EGRESS_ALLOW. Use https://.")
     return address
 
@@ -88,7 +89,7 @@ def repository_set(
     """What is None stays as it is."""
     if project.is_preview:
         raise ConflictError("A preview takes its repository from its project.")
-    address, folder = checked_address(url), "/".join(inner_path(subfolder.replace("\\", "/").strip("/")).parts)
+    address, folder = checked_address(project, url), "/".join(inner_path(subfolder.replace("\\", "/").strip("/")).parts)
     with transaction.atomic():
         project.lock()
         if not (repository := repository_of(project)):

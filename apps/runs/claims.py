@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from itertools import chain
 from types import SimpleNamespace
@@ -18,6 +18,7 @@ from apps.runs import deferrals
 from apps.runs.models import DagRun, Pool, describe_run
 from dagyard import db
 from dagyard_core.admission import Candidate, Limits, Seat, Usage, admit, obstacle
+from dagyard_core.limits import STORAGE_SLACK
 from dagyard_core.spec import DEFAULT_POOL, TaskSpec
 
 
@@ -52,7 +53,10 @@ def _candidates(lanes: list[Any]) -> dict[tuple[int, str], list[Candidate]]:
         task = gates.get(lane.id)
         own = (task.max_active_in_dag, task.max_active_in_run, pasts.get(lane.id)) if task else ()
         parallelism = version_get(lane.version_id).spec.parallelism
-        limits = Limits(settings.ORGANIZATION_SLOTS, lane.max_active_tasks, lane.dialect == 3, pool, parallelism, *own)
+        limits = Limits(lane.running_tasks, lane.max_active_tasks, lane.dialect == 3, pool, parallelism, *own)
+        if lane.is_halted or lane.excess > STORAGE_SLACK:
+            reason = "is suspended" if lane.is_halted else "is far over its storage quota"
+            limits = replace(limits, standstill=f"The organization {reason}.")
         place = lane.organization_id, lane.project_id, lane.dag_id, lane.run_id, lane.pool
         candidates[lane.run_id, lane.lane] = [
             Candidate(pk, priority, Seat(*place, slots, lane.task_id), limits) for pk, priority, slots in lane.heads
@@ -79,9 +83,11 @@ def _usage(lanes: list[Any]) -> Usage:
 
 def claim(slots: int) -> tuple[list[Claim], bool]:
     """Start up to `slots` tasks. Also says whether another worker's claim was in the way, so that it pays to retry."""
-    lanes = db.query(_LANES, depth=min(slots, settings.ORGANIZATION_SLOTS), first=0, last=2**62, lock=True)
+    lanes = db.query(_LANES, depth=slots, first=0, last=2**62, lock=True, **settings.QUOTAS)
     ours = [lane for lane in lanes if lane.locked]
-    admitted = admit(chain(*_candidates(ours).values()), _usage(ours), slots) if ours else []
+    admitted = (
+        admit(chain(*_candidates(ours).values()), _usage(ours), slots, settings.WORKER_SLOTS // 8) if ours else []
+    )
     rows = db.query(_CLAIM, pks=[each.pk for each in admitted], seconds=settings.LEASE_SECONDS) if admitted else []
     order = {candidate.pk: position for position, candidate in enumerate(admitted)}
     return [_claim(row) for row in sorted(rows, key=lambda row: order[row.id])], len(ours) < len(lanes)
@@ -117,7 +123,7 @@ def claim_of(instance: Any, run: Any, version: Version, **revisions: Any) -> Cla
 
 def obstacles(run: DagRun) -> dict[str, str | None]:
     """For each lane in which the run has a ready task, what keeps the first of them from starting."""
-    lanes = db.query(_LANES, depth=1, first=run.pk, last=run.pk, lock=False)
+    lanes = db.query(_LANES, depth=1, first=run.pk, last=run.pk, lock=False, **settings.QUOTAS)
     usage = _usage(lanes)
     return {lane: obstacle(first, usage) for (_, lane), (first,) in _candidates(lanes).items()}
 
@@ -161,13 +167,16 @@ SELECT lane.*, place.*, lane.lane NOT LIKE '%%/' AS is_gated,
     (SELECT array_agg(ARRAY[id, priority, pool_slots]) FROM (
         SELECT id, priority, pool_slots FROM runs_taskinstance ti
         WHERE state = 'scheduled' AND run_id = lane.run_id AND ti.lane = lane.lane AND lease IS NULL
-        ORDER BY priority DESC, id LIMIT least(%(depth)s, greatest(place.max_active_tasks, 1))
+        ORDER BY priority DESC, id LIMIT least(%(depth)s, place.running_tasks, greatest(place.max_active_tasks, 1))
     ) head) AS heads
 FROM lane, LATERAL (
-    SELECT run.dag_id, run.project_id, run.version_id, project.organization_id, project.dialect, dag.max_active_tasks
+    SELECT run.dag_id, run.project_id, run.version_id, project.organization_id, project.dialect, dag.max_active_tasks,
+        project.is_halted, coalesce(org.running_tasks, %(running_tasks)s) AS running_tasks,
+        org.stored_bytes - coalesce(org.storage_mb, %(storage_mb)s)::bigint * 1048576 AS excess
     FROM runs_dagrun run
     JOIN dags_dag dag ON dag.id = run.dag_id
     JOIN projects_project project ON project.id = run.project_id
+    JOIN accounts_organization org ON org.id = project.organization_id
     WHERE run.id = lane.run_id AND run.state = 'running' AND NOT dag.is_paused LIMIT 1
 ) place
 WHERE lane.run_id <= %(last)s
@@ -244,6 +253,7 @@ WITH renewed AS (
 )
 SELECT lease, state, id IN (SELECT id FROM renewed) AS renewed FROM runs_taskinstance
 WHERE id = ANY(%(pks)s::bigint[]) AND lease = ANY(%(leases)s::uuid[])
+    AND NOT (SELECT is_halted FROM projects_project WHERE id = project_id)
 """
 
 _ABANDONED = """

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple
 from uuid import uuid4
 
+from django.conf import settings
 from django.core.files.base import ContentFile
 from django.core.files.storage import default_storage
 from django.db.models import Max, QuerySet
@@ -17,7 +18,7 @@ from apps.runs.models import LogChunk, TaskInstance
 from dagyard_core.limits import MB
 from dagyard_core.masking import Masker
 
-LOG_CHARACTERS = 1000 * MB
+LOG_CHARACTERS = settings.TASK_LOG_MB * MB
 IN_A_ROW = 32_000
 _IN_A_FILE = 2 * MB
 _FLUSH_SECONDS = 0.4
@@ -39,15 +40,15 @@ class LogWriter:
         self._pending: list[str] = []
         self._pending_size = 0
         self._flushed_at = time.monotonic()
-        self._full = False
+        self.is_full = False
         self._mid_line = False
 
     def write(self, output: bytes) -> None:
-        if output and not self._full:
+        if output and not self.is_full:
             self._add(self._masker.feed(self._decoder.decode(output)))
             if self._size + self._pending_size > LOG_CHARACTERS:
-                self._full = True
-                self.say(f"The log has reached its limit of {LOG_CHARACTERS // MB} MB. The rest is left out.")
+                self.is_full = True
+                self.say("The rest of the log is left out.")
         overdue = self._pending_size and time.monotonic() - self._flushed_at > _FLUSH_SECONDS
         if overdue or self._pending_size >= _IN_A_FILE:
             self._flushed_at = time.monotonic()

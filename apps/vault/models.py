@@ -32,6 +32,8 @@ class Variable(Secret):
 
     kind = "variable"
 
+    is_secret = models.BooleanField(default=False, help_text="Marked so, whatever its name.")
+
 
 class Connection(Secret):
     """Its value is a dict of FIELDS."""
@@ -44,3 +46,20 @@ class EnvironmentVariable(Secret):
     """Its value is a dict of `text` and `is_secret`."""
 
     kind = "environment variable"
+
+
+class SecretFile(Secret):
+    """Its key is a path in the sandbox, and its value is in base64."""
+
+    kind = "secret file"
+
+
+class Use(TenantModel):
+    """A task of the DAG has read this Variable or Connection."""
+
+    dag = models.ForeignKey("dags.Dag", models.CASCADE, related_name="+", db_index=False)
+    reference = models.TextField()
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["dag", "reference"], name="one_use")]
+        indexes = [models.Index(fields=["project", "reference"], name="use_of_a_secret")]

@@ -9,7 +9,7 @@ from django.db import transaction
 from apps.deployments.services import files_reparse
 from apps.projects import keys
 from apps.projects.models import Project
-from apps.vault.models import Connection, EnvironmentVariable, Secret, Variable
+from apps.vault.models import Connection, EnvironmentVariable, Secret, SecretFile, Variable
 from dagyard.errors import ConflictError, InvalidError, TooLargeError
 from dagyard_core import limits
 
@@ -46,8 +46,9 @@ def secret_save(
     description: str | None = None,
     replace: bool = True,
     reparse_after: float = 0,
+    is_secret: bool = False,
 ) -> S:
-    """A description of None keeps the one that is there."""
+    """A description of None keeps the one that is there. A Variable that has been marked as secret stays so."""
     check_key(model, key)
     plain = json.dumps(value).encode()
     if len(plain) > limits.SECRET_BYTES:
@@ -56,7 +57,9 @@ def secret_save(
     secret = model.objects.filter(key=key).first() or model(project=project, key=key)
     if secret.pk and not replace:
         raise ConflictError(f"The {model.__name__} {key} already exists.")
-    if not secret.pk or secret.reveal(locked.wrapped_key) != value:
+    if is_marked := isinstance(secret, Variable) and is_secret and not secret.is_secret:
+        vars(secret)["is_secret"] = True
+    if not secret.pk or is_marked or secret.reveal(locked.wrapped_key) != value:
         secret.sealed = keys.unwrap(locked.wrapped_key).encrypt(plain).decode()
         secret.revision = _note_change(locked, model, key, reparse_after)
     if description is not None:
@@ -74,11 +77,17 @@ def secret_delete(model: type[Secret], *, project: Project, key: str, reparse_af
     return bool(deleted)
 
 
+@transaction.atomic
+def sandboxes_renew(project: Project) -> None:
+    """Tasks that start from now on get new ones, and files that failed in the old are tried again."""
+    _note_change(project.lock(), EnvironmentVariable, "", 0)
+
+
 def _note_change(locked: Project, model: type[Secret], key: str, reparse_after: float) -> int:
     locked.vault_revision += 1
-    if model is EnvironmentVariable:
+    if is_set_at_start := model in (EnvironmentVariable, SecretFile):
         locked.environment_revision = locked.vault_revision
     locked.save(update_fields=["vault_revision", "environment_revision"])
-    changed = ENVIRONMENT if model is EnvironmentVariable else reference(model, key)
+    changed = ENVIRONMENT if is_set_at_start else reference(model, key)
     files_reparse(project=locked, having_read=changed, after_seconds=reparse_after)
     return locked.vault_revision

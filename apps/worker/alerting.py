@@ -133,7 +133,11 @@ class Alerter:
     def _send(self, claimed: Any) -> None:
         try:
             with scope(project=claimed.project_id):
-                if row := Delivery.objects.select_related("channel", "project").filter(pk=claimed.id).first():
+                if (
+                    row := Delivery.objects.select_related("channel", "project__organization")
+                    .filter(pk=claimed.id)
+                    .first()
+                ):
                     delivery.attempt(row, row.project)
         except Exception:
             log.exception("The attempt to send message %s was not recorded, and will be made again.", claimed.id)
@@ -157,7 +161,8 @@ SELECT ARRAY(
 ) - now()) AS seconds
 """
 
-# A channel's messages go in order, or PagerDuty could get a resolution before its trigger. Mail need not.
+# A channel's messages go one at a time, and pass one that waits to be tried again. PagerDuty's do not, or it could get
+# a resolution before its trigger. Mail needs no order.
 _CLAIM = """
 WITH claimed AS (
     UPDATE alerts_delivery SET due_at = now() + make_interval(secs => %(seconds)s), is_leased = true WHERE id = (
@@ -165,6 +170,7 @@ WITH claimed AS (
         WHERE due_at <= now() AND id <> ALL(%(ours)s::bigint[]) AND lane <> ALL(%(lanes)s::text[])
             AND project_id <> ALL(%(projects)s::bigint[]) AND (kind = 'email' OR NOT EXISTS (
                 SELECT FROM alerts_delivery WHERE lane = one.lane AND id < one.id AND due_at IS NOT NULL
+                    AND (is_leased OR due_at <= now() OR kind = 'pagerduty')
             ))
         ORDER BY due_at LIMIT 1 FOR UPDATE SKIP LOCKED
     ) RETURNING id, project_id, lane

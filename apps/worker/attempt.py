@@ -22,6 +22,7 @@ from apps.worker.questions import TaskQuestions
 from apps.worker.sandboxes import Import, Sandboxes, load
 from dagyard import db
 from dagyard_core import wire
+from dagyard_core.limits import MB
 from dagyard_core.retries import state_after_failure
 from dagyard_core.wire import Outcome
 from dagyard_sandbox.errors import ProcessError, ProcessTimeoutError, SandboxError
@@ -32,6 +33,7 @@ log = logging.getLogger(__name__)
 
 CALLBACK_SECONDS = 300
 _SANDBOX_RETRY_SECONDS = 5
+_LOG_IS_FULL = f"its log passed the limit of {settings.TASK_LOG_MB:,} MB"
 
 
 class _BrokenFileError(Exception):
@@ -43,7 +45,8 @@ class Attempt(TaskQuestions):
         super().__init__(claim)
         self._sandboxes = sandboxes
         self._log = LogWriter(self.project.pk, claim.log_size, self.masker, self._save_log)
-        self._session = Session(self, deadline)
+        task = claim.version.graph.tasks.get(claim.task_id)
+        self._session = Session(self, deadline, task.memory_mb * MB if task else 0)
         self._stop_reason = ""
         self.renew = self._session.renew
 
@@ -53,6 +56,8 @@ class Attempt(TaskQuestions):
 
     def hear(self, output: bytes) -> None:
         self._log.write(output)
+        if self._log.is_full:
+            self.stop(_LOG_IS_FULL)
 
     def run(self) -> Result:
         died = False
@@ -74,6 +79,8 @@ class Attempt(TaskQuestions):
             )
             self._log.say(outcome.error)
             died = True
+        if self._log.is_full:
+            outcome = Outcome("failed", f"The task was stopped: {_LOG_IS_FULL}.", final=outcome.final)
         if self._stop_reason:
             self._log.say(f"The task was told to stop: {self._stop_reason}.")
         self._say_if_mail_is_held(outcome)

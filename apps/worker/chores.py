@@ -11,6 +11,7 @@ from django_scopes import scope
 from apps.environments.services import choices_of
 from apps.environments.workshop import certificate_variables
 from apps.projects.models import Project
+from apps.projects.walls import walls_of
 from dagyard.embedded import toolchain
 from dagyard.errors import InvalidError
 from dagyard_sandbox import chore
@@ -32,10 +33,11 @@ def run(
         raise InvalidError("Sandboxes have no network on this machine.")
     with scope(project=project):
         variables = certificate_variables(choices_of(project).certificates)
+    egress, ration = walls_of(project)
     connection.close()
     try:
         tools = toolchain.ensure(programs=programs, say=lambda text: None)
-        return chore.run(tools, module, reply, request, variables=variables, egress=settings.EGRESS, **options)
+        return chore.run(tools, module, reply, request, variables=variables, egress=egress, ration=ration, **options)
     except toolchain.FetchError as error:
         raise InvalidError(f"{' and '.join(programs)} could not be fetched from conda-forge: {error.cause}") from None
     except SandboxError as error:

@@ -64,6 +64,8 @@ def _schedule_one() -> bool:
         if not (dag := db.first(Dag, _NEXT_DAG)):
             return False
         with scope(project=dag.project_id):
+            if vars(dag)["is_halted"]:
+                return bool(Dag.objects.filter(pk=dag.pk).update(check_at=None))
             try:
                 with transaction.atomic():
                     dag_schedule(dag)
@@ -94,4 +96,7 @@ WHERE id = ANY(ARRAY(SELECT id FROM runs_taskinstance WHERE due_at <= now() LIMI
 RETURNING id
 """
 
-_NEXT_DAG = "SELECT * FROM dags_dag WHERE check_at <= now() ORDER BY check_at LIMIT 1 FOR NO KEY UPDATE SKIP LOCKED"
+_NEXT_DAG = """
+SELECT *, (SELECT is_halted FROM projects_project WHERE id = project_id) FROM dags_dag
+WHERE check_at <= now() ORDER BY check_at LIMIT 1 FOR NO KEY UPDATE SKIP LOCKED
+"""

@@ -6,6 +6,7 @@ import logging
 import threading
 import time
 from collections import deque
+from contextlib import suppress
 from uuid import UUID
 
 from django.conf import settings
@@ -16,6 +17,7 @@ from apps.runs.logs import Piece
 from apps.runs.outcomes import Recorder, Result
 from apps.worker.attempt import Attempt
 from apps.worker.loop import Loop
+from apps.worker.meter import Meter
 from apps.worker.sandboxes import Sandboxes
 from dagyard import db
 from dagyard_core.wire import Outcome
@@ -29,9 +31,9 @@ def _deadline() -> float:
 
 
 class Dispatcher:
-    def __init__(self, sandboxes: Sandboxes) -> None:
+    def __init__(self, sandboxes: Sandboxes, meter: Meter) -> None:
         self.loop = Loop("dispatcher", self._step)
-        self._sandboxes = sandboxes
+        self._sandboxes, self._meter = sandboxes, meter
         self._recorder = Recorder()
         self._results: deque[Result] = deque()
         self._attempts: dict[UUID, Attempt] = {}  # Until their results are committed, so that they are renewed.
@@ -47,7 +49,7 @@ class Dispatcher:
             wanted = claims.renew([attempt.claim for attempt in attempts])
             for attempt in attempts:
                 if attempt.claim.lease not in wanted:
-                    attempt.stop("it was cleared or marked, or its lease ran out")
+                    attempt.stop("it was cleared or marked, its project was suspended or deleted, or its lease ran out")
                 elif wanted[attempt.claim.lease]:
                     attempt.renew(deadline)
 
@@ -58,6 +60,8 @@ class Dispatcher:
             for attempt in list(self._attempts.values()):
                 attempt.stop("its worker is shutting down")
             time.sleep(0.02)
+        with suppress(*db.PASSING_ERRORS):
+            self._meter.flush()
 
     def _step(self) -> float | None:
         results = [self._results.popleft() for _ in range(len(self._results))]
@@ -113,9 +117,11 @@ class Dispatcher:
         return 0.02 if contended else None
 
     def _run(self, attempt: Attempt) -> None:
+        began = time.monotonic()
         try:
             result = attempt.run()
         except Exception:
             log.exception("The worker lost hold of a task.")
             result = Result(attempt.claim, Outcome("failed", "The worker lost hold of the task."), Piece(0))
+        self._meter.seconds.append((attempt.project.pk, time.monotonic() - began))
         self.submit(result)

@@ -14,6 +14,7 @@ from apps.worker.alerting import Alerter
 from apps.worker.dispatcher import Dispatcher
 from apps.worker.jobs import JobRunner
 from apps.worker.loop import Loop
+from apps.worker.meter import Meter
 from apps.worker.sandboxes import Sandboxes
 from dagyard_core.wire import GRACE_SECONDS
 
@@ -21,7 +22,8 @@ from dagyard_core.wire import GRACE_SECONDS
 class Engine:
     def __init__(self) -> None:
         self.sandboxes = Sandboxes()
-        self.dispatcher = Dispatcher(self.sandboxes)
+        self.meter = Meter()
+        self.dispatcher = Dispatcher(self.sandboxes, self.meter)
         self.jobs = JobRunner(self.sandboxes)
         self.alerter = Alerter()
         self.clock = Loop("clock", lambda: clock.tick(self.dispatcher, self.jobs))
@@ -36,7 +38,7 @@ class Engine:
         most = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
         resource.setrlimit(resource.RLIMIT_NOFILE, (min(most, 65536), most))
         gc.freeze()
-        for loop in (self.dispatcher.loop, self.clock, self.keeper):
+        for loop in (self.dispatcher.loop, self.clock, self.keeper, self.meter.loop):
             loop.start()
         self.alerter.start()
 

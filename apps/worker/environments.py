@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import time
+from base64 import b64decode
 from dataclasses import replace
 
 import msgspec
@@ -16,9 +17,11 @@ from apps.environments import services, variables, workshop
 from apps.environments.models import Environment
 from apps.environments.recipe import Choices, Survey, survey
 from apps.projects import keys
+from apps.projects.walls import walls_of
+from apps.vault import secret_files
 from dagyard import db
 from dagyard.embedded import toolchain
-from dagyard_core.masking import Masker
+from dagyard_core.masking import Masker, secrets_in_file
 from dagyard_sandbox.errors import SandboxError
 from dagyard_sandbox.sandbox import Sandbox, Workspace
 
@@ -57,11 +60,10 @@ def workspace(deployment: Deployment) -> Workspace:
 
 
 def _workshop(deployment: Deployment, choices: Choices) -> workshop.Workshop:
-    home, egress = (
-        settings.DATA.environments / str(deployment.project_id),
-        None if settings.NO_NETWORK else settings.EGRESS,
+    home, (egress, ration) = settings.DATA.environments / str(deployment.project_id), walls_of(deployment.project)
+    return workshop.Workshop(
+        home, workspace(deployment).source, choices, None if settings.NO_NETWORK else egress, ration=ration
     )
-    return workshop.Workshop(home, workspace(deployment).source, choices, egress)
 
 
 def prepare(deployment: Deployment) -> Survey:
@@ -100,6 +102,9 @@ def start_sandbox(deployment: Deployment) -> Sandbox:
     try:
         with scope(project=project):
             choices, own, locked = services.choices_of(project), services.variables_of(project), deployment.locked
+            shop, files = _workshop(deployment, choices), secret_files.contents(project)
+    except OSError as error:
+        raise SandboxError(str(error)) from error
     except db.PASSING_ERRORS as error:
         raise SandboxError("the database did not answer") from error
     finally:
@@ -108,13 +113,13 @@ def start_sandbox(deployment: Deployment) -> Sandbox:
     url = settings.BASE_URL + project.url("dags")
     environment |= variables.of_deployment(deployment.dags_folder, deployment.dialect, deployment.config_file, url)
     secrets = [secret for each in own for secret in each.secrets()]
+    secrets += [secret for each in files.values() for secret in secrets_in_file(b64decode(each))]
     try:
-        shop = _workshop(deployment, choices)
         egress = shop.egress
         if egress and deployment.virtualenv_pythons is not None:
             egress, secrets = workshop.with_index(egress), [*secrets, *choices.secrets]
             environment = workshop.index_variables(choices) | environment
         tools = shop.with_pythons(shop.install(locked), deployment.virtualenv_pythons or ())
-        return Sandbox(tools, workspace(deployment), environment, egress, secrets)
+        return Sandbox(tools, workspace(deployment), environment, egress, shop.ration, secrets, files)
     except (OSError, workshop.BuildError) as error:
         raise SandboxError(str(error)) from error

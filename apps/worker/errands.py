@@ -11,6 +11,7 @@ from django.conf import settings
 from django.db import connection
 
 from apps.dags.selectors import Version, version_get
+from apps.deployments.services import active_deployment
 from apps.jobs.models import Errand
 from apps.projects.models import Project
 from apps.worker.questions import ProjectQuestions
@@ -30,14 +31,26 @@ def imported(sandboxes: Sandboxes, version: Version, questions: ProjectQuestions
         yield session
 
 
+@contextmanager
+def _bare(sandboxes: Sandboxes, questions: ProjectQuestions) -> Iterator[Session]:
+    deployment = active_deployment()
+    assert deployment
+    with sandboxes.use(deployment) as sandbox, Session(questions) as session:
+        connection.close()
+        questions.masker.add(sandbox.secrets)
+        session.fork(sandbox)
+        yield session
+
+
 def run(sandboxes: Sandboxes, project: Project, errand_pk: int) -> None:
     waiting, questions = Errand.objects.filter(pk=errand_pk), ProjectQuestions(project)
     if not (errand := waiting.first()):
         return
     order = json.loads(errand.order)
     try:
-        with imported(sandboxes, version_get(errand.version_id), questions) as session:
+        version = version_get(errand.version_id) if errand.version_id else None
+        with imported(sandboxes, version, questions) if version else _bare(sandboxes, questions) as session:
             reply = session.order(order["op"], msgspec.Raw, settings.IMPORT_TIMEOUT, **order["body"])
         waiting.update(reply=questions.masker.mask(bytes(reply).decode()))
     except ProcessError as error:
-        waiting.update(failure=questions.masker.mask(f"The DAG's process {error}.").replace("\0", ""))
+        waiting.update(failure=questions.masker.mask(f"The process that was asked {error}.").replace("\0", ""))

@@ -26,6 +26,7 @@ AT_ONCE = 64
 AT_ONCE_IN_AN_ORGANIZATION = 8
 AT_ONCE_IN_A_PROJECT = 4
 _RETRY_SECONDS = 10
+_HALTED_SECONDS = 600
 _HANDLERS: dict[str, Callable[[Sandboxes, Project, int], None]] = {
     Job.Kind.BUILD: parsing.build,
     Job.Kind.SYNC: syncing.sync,
@@ -75,10 +76,13 @@ class JobRunner:
     def _run(self, job: Any) -> None:
         try:
             try:
-                if project := Project.objects.select_related("organization").filter(pk=job.project_id).first():
+                retry = None
+                project = Project.objects.select_related("organization").filter(pk=job.project_id).first()
+                if project and project.is_halted and job.kind != Job.Kind.REMOVE:
+                    retry = _HALTED_SECONDS
+                elif project:
                     with scope(project=project):
                         _HANDLERS[job.kind](self._sandboxes, project, job.subject)
-                retry = None
             except Exception:
                 if job.lease not in self._running:
                     return

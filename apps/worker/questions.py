@@ -31,6 +31,7 @@ from apps.runs.models import TaskInstance, describe_run
 from apps.runs.services import run_trigger
 from apps.vault import services as vault
 from apps.vault.models import Connection, Secret, Variable
+from apps.vault.uses import use_record
 from apps.worker import lookups
 from apps.worker.lookups import Query
 from dagyard.errors import ConflictError, InvalidError
@@ -42,6 +43,7 @@ from dagyard_sandbox.errors import RefusedError
 
 Moment = Annotated[datetime, msgspec.Meta(tz=True)]
 Seconds = Annotated[float, msgspec.Meta(ge=0, le=LONGEST_WAIT)]
+S = TypeVar("S", bound=Secret)
 F = TypeVar("F", bound=Callable[..., Any])
 # A file that sets a Variable at import would otherwise keep the files that read it parsing without a pause.
 _AFTER_A_WRITE_AT_IMPORT = 30
@@ -72,6 +74,7 @@ class ProjectQuestions:
         self.reads: dict[str, int] = {}
         self.has_effects = False  # It read a Connection or wrote something, so it must not be skipped or assumed.
         self.importing = True
+        self.dag_pk: int | None = None
 
     def answer(self, op: str, body: msgspec.Raw) -> Any:
         method = getattr(type(self), op, None)
@@ -92,12 +95,14 @@ class ProjectQuestions:
     def hear(self, output: bytes) -> None:
         """What a file prints while it is parsed is not kept."""
 
-    def _read(self, model: type[Secret], key: str) -> Any:
+    def _read(self, model: type[S], key: str) -> S | None:
         vault.check_key(model, key)
         secret = model.objects.filter(key=key).first()
         if self.importing:
             self.reads.setdefault(vault.reference(model, key), secret.revision if secret else 0)
-        return secret and secret.reveal(self.project.wrapped_key)
+        elif secret and self.dag_pk:
+            use_record(self.project.pk, self.dag_pk, vault.reference(model, key))
+        return secret
 
     def _write(self, key: str) -> dict[str, Any]:
         self.has_effects = True
@@ -110,14 +115,16 @@ class ProjectQuestions:
 
     @question
     def variable_get(self, key: str) -> str | None:
-        value: str | None = self._read(Variable, key)
-        self.masker.add(redact(key, value)[1] if value else ())
+        if not (row := self._read(Variable, key)):
+            return None
+        value: str = row.reveal(self.project.wrapped_key)
+        self.masker.add(redact(key, value, is_secret=row.is_secret)[1])
         return value
 
     @question
     def variable_set(self, key: str, value: str, description: str | None) -> None:
-        self.masker.add(redact(key, value)[1])
-        vault.secret_save(Variable, value=value, description=description, **self._write(key))
+        row = vault.secret_save(Variable, value=value, description=description, **self._write(key))
+        self.masker.add(redact(key, value, is_secret=row.is_secret)[1])
 
     @question
     def variable_delete(self, key: str) -> bool:
@@ -126,7 +133,8 @@ class ProjectQuestions:
     @question
     def connection_get(self, key: str) -> dict[str, Any] | None:
         self.has_effects = True
-        fields: dict[str, Any] | None = self._read(Connection, key)
+        row = self._read(Connection, key)
+        fields: dict[str, Any] | None = row.reveal(self.project.wrapped_key) if row else None
         if fields:
             self.masker.add([fields["password"] or "", *redact("", fields["extra"] or "")[1]])
         return fields
@@ -201,7 +209,7 @@ class ProjectQuestions:
 class TaskQuestions(ProjectQuestions):
     def __init__(self, claim: Claim) -> None:
         super().__init__(claim.version.project)
-        self.claim = claim
+        self.claim, self.dag_pk = claim, claim.version.dag_pk
 
     @question
     def xcom_push(self, key: str, value: str) -> None:

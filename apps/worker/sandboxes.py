@@ -5,14 +5,16 @@ from __future__ import annotations
 import threading
 import time
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
 
 from django.conf import settings
+from django.db import connection
 
 from apps.dags.selectors import Version
 from apps.deployments.models import Deployment
 from apps.projects.models import Project
+from apps.projects.walls import walls_of
 from apps.worker.environments import start_sandbox, workspace
 from dagyard.embedded import toolchain
 from dagyard_core import wire
@@ -59,7 +61,9 @@ class _Slot:
 
 
 def carry(old: Deployment, new: Deployment) -> None:
-    sandbox.carry(toolchain.locate(), workspace(old), workspace(new))
+    with closing(connection):
+        _, ration = walls_of(new.project)
+    sandbox.carry(toolchain.locate(), workspace(old), workspace(new), ration)
 
 
 def load(session: Session, sandbox: Sandbox, version: Version, shape: str | None = None) -> wire.Loaded:

@@ -17,6 +17,7 @@ from django.db.models import QuerySet
 from django.utils import timezone
 
 from apps.alerts.occurrences import Happened, note
+from apps.audit.services import Actor, audit
 from apps.deployments import archives
 from apps.deployments.models import Deployment
 from apps.deployments.services import Tree, deployment_submit, tree_store
@@ -65,7 +66,7 @@ def sync(_sandboxes: Sandboxes, project: Project, _: int) -> None:
 def _fetch(repository: Repository, source: Repository, known_tree: str) -> tuple[Fetched, Tree | None]:
     project, credentials = repository.project, source.credentials
     request = {
-        "url": str(services.checked_address(source.url)),
+        "url": str(services.checked_address(source.project, source.url)),
         "branch": repository.branch,
         "folder": source.subfolder,
         "known_tree": known_tree,
@@ -113,6 +114,7 @@ def _record(repository: Repository, fetched: Fetched, tree: Tree | None, asked: 
         for deployment in asked or [Deployment(project=repository.project)]:
             deployment.origin, deployment.commit = services.origin_of(repository), repository.commit
             deployment_submit(deployment, tree)
+            audit(Actor("git"), repository.project, f"began deployment {deployment.number}", deployment.origin)
     else:
         _waiting().filter(pk__in=[each.pk for each in asked]).update(
             status=Deployment.Status.FAILED, failure=repository.error

@@ -31,6 +31,9 @@ class _Deferred(NamedTuple):
 
 
 def _wanted(deployment: Deployment) -> set[_Deferred | Watcher]:
+    if Project.objects.filter(pk=deployment.project_id, is_halted=True).exists():
+        job_request(project_id=deployment.project_id, kind=Job.Kind.TRIGGERS, subject=deployment.pk)
+        return set()
     waiting = deferrals.awaiting_triggers(deployment).values_list("pk", "deferral")
     watchers = (watcher for dag in _watching(deployment) for watcher in current_version(dag).spec.watchers)
     return {*(_Deferred(pk, sealed) for pk, sealed in waiting if sealed), *watchers}

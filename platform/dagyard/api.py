@@ -13,7 +13,7 @@ from rest_framework.parsers import JSONParser
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from dagyard.errors import InvalidError, TooLargeError
+from dagyard.errors import InvalidError, ThrottledError, TooLargeError
 from dagyard_core.limits import MB
 
 _DEEPEST = 100
@@ -81,7 +81,8 @@ def sentences(detail: Any) -> str:
 
 def handle_exception(error: Exception, context: dict[str, Any]) -> Response | None:
     if isinstance(error, InvalidError):
-        response: Response | None = Response(str(error), error.status)
+        headers = {"Retry-After": str(error.seconds)} if isinstance(error, ThrottledError) else None
+        response: Response | None = Response(str(error), error.status, headers=headers)
     else:
         from rest_framework.views import exception_handler  # That module loads our parser, so not before now.
 

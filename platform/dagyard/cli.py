@@ -127,6 +127,15 @@ def deploy(folder: Path, project: str, url: str, token: str, preview: str | None
     sys.exit(bool(result["errors"]))
 
 
+@main.command()
+def doctor() -> None:
+    """Say which walls and limits this host enforces. Run it as `dagyard up` is run."""
+    from dagyard.embedded.doctor import report
+
+    for line in report():
+        click.echo(line)
+
+
 @main.group()
 def admin() -> None:
     """Commands for whoever runs the service. They work on its data folder, whether or not it is up."""
@@ -139,9 +148,12 @@ def admin() -> None:
 def token(data: DataFolder, email: str, org: str) -> None:
     """Print a new API token, making the user and the organization if they are missing."""
     with _django(data):
-        from apps.accounts import services
+        from apps.accounts import services, tokens
+        from apps.audit.services import COMMAND_LINE, audit
 
-        click.echo(services.token_create(user=services.owner_ensure(email=email, slug=org)))
+        owner = services.owner_ensure(email=email, slug=org)
+        audit(COMMAND_LINE, owner.organization, "made an owner's token", owner.user.email)
+        click.echo(tokens.token_create(user=owner.user, place=owner.organization, name="dagyard admin token"))
 
 
 @admin.command("sign-in-link")
@@ -151,8 +163,49 @@ def sign_in_link(data: DataFolder, email: str) -> None:
     """Print a link that signs a user in, once."""
     with _django(data):
         from apps.accounts import services
+        from apps.audit.services import COMMAND_LINE, audit_account
 
-        click.echo(services.sign_in_link_create(user=services.user_find(email)))
+        audit_account(COMMAND_LINE, user := services.user_find(email), "made a sign-in link")
+        click.echo(services.sign_in_link_create(user=user))
+
+
+@admin.command("remove-second-factor")
+@data_option
+@email_option
+def remove_second_factor(data: DataFolder, email: str) -> None:
+    """For a user who has lost both their authenticator and their recovery codes."""
+    with _django(data):
+        from allauth.mfa.models import Authenticator
+
+        from apps.accounts import services
+        from apps.audit.services import COMMAND_LINE, audit_account
+
+        audit_account(COMMAND_LINE, user := services.user_find(email), "removed the second factor")
+        Authenticator.objects.filter(user=user).delete()
+
+
+@admin.command()
+@data_option
+@email_option
+@click.option("--revoke", is_flag=True, help="Take it away.")
+def operator(data: DataFolder, email: str, revoke: bool) -> None:
+    """Let a user open the operator's page, which sets quotas and suspends organizations."""
+    with _django(data):
+        from apps.accounts import services
+
+        user = services.user_find(email)
+        user.is_superuser = not revoke
+        user.save(update_fields=["is_superuser"])
+
+
+@admin.command("rotate-key")
+@data_option
+def rotate_key(data: DataFolder) -> None:
+    """Make a new master key and wrap every key in it. The service can stay up."""
+    with _django(data):
+        from apps.vault.rotation import rotate
+
+        click.echo(f"The new master key wraps {rotate()} keys. Back up {data.root / 'keys.json'} again.")
 
 
 @main.command(hidden=True, context_settings={"ignore_unknown_options": True})

@@ -6,6 +6,7 @@ import base64
 import hashlib
 import json
 import os
+import re
 import secrets
 import tempfile
 from dataclasses import dataclass
@@ -14,6 +15,7 @@ from typing import Any
 
 from dagyard.errors import StartError
 from dagyard.mail_server import MailServer
+from dagyard_core.limits import MB
 from dagyard_sandbox.network import Egress
 
 _PACKAGE = Path(__file__).resolve().parent
@@ -21,11 +23,17 @@ _PACKAGE = Path(__file__).resolve().parent
 BUNDLE = _PACKAGE / "bundle" if (_PACKAGE / "bundle").is_dir() else _PACKAGE.parent.parent
 NUMBERS = {
     "DAGYARD_BUILD_TIMEOUT": 1800,
+    "DAGYARD_DELETION_DAYS": 7,
     "DAGYARD_GIT_POLL_SECONDS": 60,
     "DAGYARD_IMPORT_TIMEOUT": 30,
     "DAGYARD_LEASE_SECONDS": 20,
     "DAGYARD_MAILS_A_DAY": 2000,
+    "DAGYARD_ORGANIZATION_MEMORY_MB": os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // 2 // MB,
     "DAGYARD_ORGANIZATION_SLOTS": 32,
+    "DAGYARD_ORGANIZATION_STORAGE_MB": 50_000,
+    "DAGYARD_REQUESTS_A_MINUTE": 30_000,
+    "DAGYARD_TASK_LOG_MB": 1000,
+    "DAGYARD_TASK_MEMORY_MB": 4096,
     "DAGYARD_WEB_WORKERS": 1,
     "DAGYARD_WORKER_SLOTS": 256,
 }
@@ -44,7 +52,7 @@ def cache_folder() -> Path:
 
 def number(name: str) -> int:
     text = os.environ.get(name, "").strip() or str(NUMBERS[name])
-    if not text.isdecimal() or not int(text):
+    if not text.isdecimal() or not 0 < int(text) < 2**31:
         raise StartError(f"{name} must be a whole number above zero, not {text!r}.")
     return int(text)
 
@@ -130,12 +138,29 @@ class DataFolder:
             raise StartError(f"{self.root} has a database but no keys.json, which decrypts its secrets. Restore that.")
         if set(os.listdir(self.root)) - {"lost+found"}:
             raise StartError(f"{self.root} holds other files. Give --data a new or empty folder.")
-        master_key = base64.urlsafe_b64encode(secrets.token_bytes(32)).decode()
+        self._save_keys({"secret_key": secrets.token_urlsafe(50), "master_keys": [_new_master_key()]})
+
+    def add_master_key(self) -> None:
+        """The older ones stay, to open what is being read just now, and older backups."""
+        keys = self.keys()
+        self._save_keys(keys | {"master_keys": [_new_master_key(), *keys["master_keys"]]})
+
+    def _save_keys(self, keys: dict[str, Any]) -> None:
         with tempfile.NamedTemporaryFile("w", dir=self.root, delete=False) as file:
-            json.dump({"secret_key": secrets.token_urlsafe(50), "master_keys": [master_key]}, file)
+            json.dump(keys, file)
             file.flush()
             os.fsync(file.fileno())
-        os.rename(file.name, self.root / "keys.json")
+        folder = os.open(self.root, os.O_RDONLY)
+        try:
+            os.chown(file.name, os.fstat(folder).st_uid, -1)
+            os.rename(file.name, self.root / "keys.json")
+            os.fsync(folder)
+        finally:
+            os.close(folder)
+
+
+def _new_master_key() -> str:
+    return base64.urlsafe_b64encode(secrets.token_bytes(32)).decode()
 
 
 def mail_server() -> MailServer | None:
@@ -144,3 +169,43 @@ def mail_server() -> MailServer | None:
         return MailServer.from_url(url, os.environ.get("DAGYARD_EMAIL_FROM", "").strip()) if url else None
     except ValueError as error:
         raise StartError(f"DAGYARD_EMAIL_URL or DAGYARD_EMAIL_FROM is wrong: {error}.") from None
+
+
+def public_url() -> str:
+    url = os.environ.get("DAGYARD_PUBLIC_URL", "").strip().rstrip("/").lower()
+    if url and not re.fullmatch(r"https://[a-z0-9.-]+(:[0-9]{1,5})?", url):
+        raise StartError("DAGYARD_PUBLIC_URL must look like https://dagyard.example.com, with no path.")
+    return url
+
+
+def sign_up_is_open() -> bool:
+    if (choice := os.environ.get("DAGYARD_SIGN_UP", "").strip() or "invitation") not in ("invitation", "open"):
+        raise StartError(f"DAGYARD_SIGN_UP must be invitation or open, not {choice!r}.")
+    if choice == "open" and not mail_server():
+        raise StartError("DAGYARD_SIGN_UP=open needs DAGYARD_EMAIL_URL, to verify people's addresses.")
+    return choice == "open"
+
+
+def identity_providers() -> list[dict[str, Any]]:
+    """In the form that allauth reads."""
+    issuer, client, secret, name = (
+        os.environ.get(f"DAGYARD_OIDC_{each}", "").strip() for each in ("ISSUER", "CLIENT_ID", "SECRET", "NAME")
+    )
+    if not (issuer or client or secret):
+        return []
+    if not (client and secret and re.fullmatch(r"(https://[\w.-]+|http://127\.0\.0\.1)(:[0-9]+)?(/\S*)?", issuer)):
+        raise StartError(
+            "OIDC needs DAGYARD_OIDC_ISSUER as an https URL, DAGYARD_OIDC_CLIENT_ID and DAGYARD_OIDC_SECRET."
+        )
+    own = {"server_url": issuer.rstrip("/"), "oauth_pkce_enabled": True}
+    return [
+        {"provider_id": "sso", "name": name or "single sign-on", "client_id": client, "secret": secret, "settings": own}
+    ]
+
+
+def check() -> None:
+    """Raises StartError for any setting that is wrong."""
+    for read in (egress, mail_server, public_url, sign_up_is_open, identity_providers):
+        read()
+    for name in NUMBERS:
+        number(name)

@@ -23,14 +23,19 @@ def query(statement: str, /, **parameters: Any) -> list[Any]:
 
 
 def first(model: type[M], statement: str, /, **parameters: Any) -> M | None:
-    """The first row of `SELECT table.*` as a model, for the look-ups that every request makes."""
+    """The first row of `SELECT table.*` as a model, for the look-ups that every request makes.
+
+    Columns after those become attributes.
+    """
     for row in query(statement, **parameters):
         fields = model._meta.concrete_fields
         values = [getattr(row, field.attname) for field in fields]
         for position, field in enumerate(fields):
             if isinstance(field, JSONTextField):
                 values[position] = field.from_db_value(values[position], None, connection)
-        return model.from_db(connection.alias, [field.attname for field in fields], values)
+        found = model.from_db(connection.alias, [field.attname for field in fields], values)
+        vars(found).update(zip(row._fields[len(fields) :], row[len(fields) :], strict=True))
+        return found
     return None
 
 

@@ -17,5 +17,13 @@ class TooLargeError(InvalidError):
     status = 413
 
 
+class ThrottledError(InvalidError):
+    status = 429
+
+    def __init__(self, message: str, seconds: int) -> None:
+        super().__init__(message)
+        self.seconds = seconds
+
+
 class StartError(Exception):
     """Dagyard cannot start here. The message gives the remedy."""

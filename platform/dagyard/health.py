@@ -11,18 +11,20 @@ from dagyard import db
 from dagyard.celery import TICK_SECONDS
 
 _KEY = "dagyard:worker-alive"
-_redis = redis.Redis(unix_socket_path=str(settings.DATA.redis_socket), socket_timeout=2, retry=Retry(NoBackoff(), 1))
+redis_client = redis.Redis(
+    unix_socket_path=str(settings.DATA.redis_socket), socket_timeout=2, retry=Retry(NoBackoff(), 1)
+)
 
 
 def report_worker_alive() -> None:
     """Called on each tick, so it vouches for beat, the broker and a worker at once."""
-    _redis.set(_KEY, 1, ex=4 * TICK_SECONDS)
+    redis_client.set(_KEY, 1, ex=4 * TICK_SECONDS)
 
 
 def healthz(request: HttpRequest) -> JsonResponse:
     try:
         db.query("SELECT 1")
-        problem = None if _redis.exists(_KEY) else "No worker has had a tick from beat lately."
+        problem = None if redis_client.exists(_KEY) else "No worker has had a tick from beat lately."
     except DatabaseError:
         problem = "PostgreSQL does not answer."
     except redis.RedisError:

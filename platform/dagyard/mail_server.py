@@ -22,7 +22,7 @@ class MailServer:
         user, password = unquote(parts.username or ""), unquote(parts.password or "")
         is_local = parts.hostname in ("localhost", "127.0.0.1")
         # A password does not cross a network in the clear unless the operator says so.
-        usual = "implicit" if parts.scheme == "smtps" else "required" if user and not is_local else "offered"
+        usual = "implicit" if parts.scheme == "smtps" else "off" if is_local else "required" if user else "offered"
         tls = parse_qs(parts.query).get("tls", [usual])[0]
         if parts.scheme not in ("smtp", "smtps") or not parts.hostname or tls not in (usual, "required", "off"):
             raise ValueError(

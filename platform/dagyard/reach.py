@@ -2,34 +2,37 @@
 
 from __future__ import annotations
 
+import re
 import socket
 import threading
 import time
 from contextlib import ExitStack, suppress
 from urllib.parse import SplitResult, urlsplit
 
-from django.conf import settings
-
 from dagyard.errors import InvalidError
+from dagyard_sandbox.network import Egress
+
+_HOST = re.compile(r"[\w-]{1,63}(\.[\w-]{1,63})*\.?")
 
 
-def standing_of(host: str, port: int) -> str:
+def standing_of(egress: Egress, host: str, port: int) -> str:
     """`allowed` by the operator, or `public`. Raises InvalidError for an address that no sandbox may reach."""
-    if (standing := str(settings.EGRESS.standing(host, port))) == "closed":
+    if (standing := egress.standing(host, port)) == "closed":
         raise InvalidError(
-            f"{host}:{port} is a private address. Whoever runs the server can allow it in DAGYARD_EGRESS_ALLOW."
+            f"{host}:{port} is a private address. Whoever runs the server can allow it, "
+            "in DAGYARD_EGRESS_ALLOW or for your organization."
         )
     return standing
 
 
-def checked_url(url: str, what: str) -> SplitResult:
+def checked_url(egress: Egress, url: str, what: str) -> SplitResult:
     """One that a tenant gives for us to call."""
     try:
         parts = urlsplit(url)
-        is_sound = url.isascii() and url.isprintable() and " " not in url and not parts.username
-        if parts.scheme not in ("http", "https") or not parts.hostname or not is_sound:
+        is_sound = url.isascii() and url.isprintable() and " " not in url and "@" not in parts.netloc
+        if parts.scheme not in ("http", "https") or not _HOST.fullmatch(parts.hostname or "") or not is_sound:
             raise ValueError
-        standing_of(parts.hostname, port_of(parts))
+        standing_of(egress, parts.hostname or "", port_of(parts))
     except ValueError:
         raise InvalidError(f"{what} must be a URL such as https://host/path, with no password in it.") from None
     return parts
@@ -42,13 +45,14 @@ def port_of(url: SplitResult) -> int:
 class Dialer(ExitStack):
     """Connects from the server itself, and cuts off what it has connected once the time is up."""
 
-    def __init__(self, seconds: float, *, for_a_tenant: bool = True) -> None:
+    def __init__(self, seconds: float, egress: Egress | None) -> None:
+        """No rule applies to an address that the operator gave."""
         super().__init__()
-        self._limit, self._for_a_tenant = time.monotonic() + seconds, for_a_tenant
+        self._limit, self._egress = time.monotonic() + seconds, egress
 
     def connect(self, host: str, port: int) -> socket.socket:
-        if self._for_a_tenant:  # The address that is checked is the one that is used, however the name changes.
-            standing_of(host := socket.gethostbyname(host), port)
+        if self._egress:  # The address that is checked is the one that is used, however the name changes.
+            standing_of(self._egress, host := socket.gethostbyname(host), port)
         link = self.enter_context(socket.create_connection((host, port), max(0.1, self._limit - time.monotonic())))
         # A time-out alone would let a server that answers a byte at a time go on for ever.
         timer = threading.Timer(self._limit - time.monotonic(), _cut, [self.enter_context(link.dup())])

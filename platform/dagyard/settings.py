@@ -1,27 +1,42 @@
 """Django's settings. docs/reference/settings.md lists the environment variables."""
 
 import hashlib
+import json
 import os
+from urllib.parse import urlsplit
 
 import django_stubs_ext
 
 from dagyard import config
 
 DATA = config.DataFolder.current()
-BASE_URL = DATA.url
-MASTER_KEYS: list[str] = DATA.keys().get("master_keys", [])
+PUBLIC_URL = config.public_url()
+BASE_URL = PUBLIC_URL or DATA.url
 EGRESS = config.egress()
 MAIL_SERVER = config.mail_server()
 # Why sandboxes have no network on this host, if they have none. `dagyard up` finds out.
 NO_NETWORK = os.environ.get("DAGYARD_NO_NETWORK", "")
+CGROUPS: dict[str, str] = json.loads(os.environ.get("DAGYARD_CGROUPS", "{}"))  # Likewise.
+SIGN_UP_IS_OPEN = config.sign_up_is_open()
+IDENTITY_PROVIDERS = config.identity_providers()
 IMPORT_TIMEOUT = config.number("DAGYARD_IMPORT_TIMEOUT")
 WORKER_SLOTS = config.number("DAGYARD_WORKER_SLOTS")
-ORGANIZATION_SLOTS = config.number("DAGYARD_ORGANIZATION_SLOTS")
+TASK_MEMORY_MB = config.number("DAGYARD_TASK_MEMORY_MB")
+TASK_LOG_MB = config.number("DAGYARD_TASK_LOG_MB")
+DELETION_DAYS = config.number("DAGYARD_DELETION_DAYS")
+# For an organization that has none of its own.
+QUOTAS = {
+    "running_tasks": config.number("DAGYARD_ORGANIZATION_SLOTS"),
+    "memory_mb": config.number("DAGYARD_ORGANIZATION_MEMORY_MB"),
+    "storage_mb": config.number("DAGYARD_ORGANIZATION_STORAGE_MB"),
+    "mails_a_day": config.number("DAGYARD_MAILS_A_DAY"),
+    "requests_a_minute": config.number("DAGYARD_REQUESTS_A_MINUTE"),
+}
 LEASE_SECONDS = config.number("DAGYARD_LEASE_SECONDS")
 
 SECRET_KEY = DATA.keys().get("secret_key", "")
 DEBUG = False
-ALLOWED_HOSTS = ["127.0.0.1", "localhost"]
+ALLOWED_HOSTS = ["127.0.0.1", "localhost", urlsplit(BASE_URL).hostname]
 ROOT_URLCONF = "dagyard.urls"
 WSGI_APPLICATION = "dagyard.wsgi.application"
 APPEND_SLASH = False
@@ -37,6 +52,13 @@ INSTALLED_APPS = [
     "django.contrib.sessions",
     "django.contrib.staticfiles",
     "template_partials",
+    "allauth",
+    "allauth.account",
+    "allauth.mfa",
+    "allauth.socialaccount",
+    *(["allauth.socialaccount.providers.openid_connect"] if IDENTITY_PROVIDERS else []),
+    "allauth.usersessions",
+    "django.contrib.humanize",
     "apps.accounts",
     "apps.projects",
     "apps.jobs",
@@ -50,9 +72,11 @@ INSTALLED_APPS = [
     "apps.alerts",
     "apps.audit",
     "apps.moving",
+    "apps.usage",
 ]
 MIDDLEWARE = [
     "django.middleware.security.SecurityMiddleware",
+    "dagyard.middleware.content_security_policy",
     "whitenoise.middleware.WhiteNoiseMiddleware",
     "django.contrib.sessions.middleware.SessionMiddleware",
     "django.middleware.common.CommonMiddleware",
@@ -60,6 +84,7 @@ MIDDLEWARE = [
     "django.middleware.csrf.CsrfViewMiddleware",
     "django.contrib.auth.middleware.AuthenticationMiddleware",
     "django.contrib.messages.middleware.MessageMiddleware",
+    "allauth.account.middleware.AccountMiddleware",
     "dagyard.middleware.refuse_huge_bodies",
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
     "django_htmx.middleware.HtmxMiddleware",
@@ -69,6 +94,7 @@ TEMPLATES = [
     {
         "BACKEND": "django.template.backends.django.DjangoTemplates",
         "DIRS": [config.BUNDLE / "templates"],
+        "APP_DIRS": True,
         "OPTIONS": {
             "builtins": ["dagyard.templatetags", "template_partials.templatetags.partials"],
             "context_processors": [
@@ -96,6 +122,13 @@ DATABASES = {
         },
     }
 }
+CACHES = {
+    "default": {
+        "BACKEND": "django.core.cache.backends.redis.RedisCache",
+        "LOCATION": f"unix://{DATA.redis_socket}",
+        "OPTIONS": {"socket_timeout": 2},
+    }
+}
 STORAGES = {
     "default": {"BACKEND": "dagyard.storage.DurableStorage", "OPTIONS": {"location": DATA.storage}},
     "staticfiles": {"BACKEND": "django.contrib.staticfiles.storage.StaticFilesStorage"},
@@ -110,11 +143,32 @@ AUTH_PASSWORD_VALIDATORS = [
     {"NAME": f"django.contrib.auth.password_validation.{name}Validator"}
     for name in ("MinimumLength", "CommonPassword", "NumericPassword")
 ]
-LOGIN_URL = LOGOUT_REDIRECT_URL = "sign_in"
+AUTHENTICATION_BACKENDS = ["allauth.account.auth_backends.AuthenticationBackend"]
+LOGIN_URL = LOGOUT_REDIRECT_URL = "account_login"
 LOGIN_REDIRECT_URL = "projects"
 # Browsers share cookies between the ports of a host, so installations side by side need names of their own.
 _INSTALLATION = hashlib.sha256(os.fsencode(DATA.root)).hexdigest()[:8]
 SESSION_COOKIE_NAME, CSRF_COOKIE_NAME = f"dagyard_session_{_INSTALLATION}", f"dagyard_csrf_{_INSTALLATION}"
+if PUBLIC_URL:  # Only a proxy on this machine can connect, and it ends TLS.
+    SESSION_COOKIE_NAME, CSRF_COOKIE_NAME = f"__Host-{SESSION_COOKIE_NAME}", f"__Host-{CSRF_COOKIE_NAME}"
+    SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = SECURE_SSL_REDIRECT = True
+    SECURE_HSTS_SECONDS, SECURE_HSTS_INCLUDE_SUBDOMAINS, SECURE_HSTS_PRELOAD = 365 * 24 * 3600, True, True
+    SECURE_PROXY_SSL_HEADER = ("HTTP_X_FORWARDED_PROTO", "https")
+    SECURE_SSL_HOST, SECURE_REDIRECT_EXEMPT = urlsplit(PUBLIC_URL).netloc, ["^healthz$"]
+    CSRF_TRUSTED_ORIGINS = [PUBLIC_URL]
+    ALLAUTH_TRUSTED_PROXY_COUNT = 1
+CSRF_COOKIE_HTTPONLY = True
+
+ACCOUNT_ADAPTER = "apps.accounts.adapters.Accounts"
+ACCOUNT_FORMS = {"signup": "apps.accounts.adapters.SignUpForm"}
+ACCOUNT_LOGIN_METHODS, ACCOUNT_SIGNUP_FIELDS = {"email"}, ["email*", "password1*"]
+ACCOUNT_USER_MODEL_USERNAME_FIELD = None
+ACCOUNT_EMAIL_VERIFICATION, ACCOUNT_MAX_EMAIL_ADDRESSES, ACCOUNT_SESSION_REMEMBER = "mandatory", 1, True
+ACCOUNT_EMAIL_SUBJECT_PREFIX, ACCOUNT_EMAIL_NOTIFICATIONS = "[Dagyard] ", bool(MAIL_SERVER)
+ACCOUNT_REAUTHENTICATION_METHODS = ["password", "mfa", *["code"] * bool(MAIL_SERVER)]
+MFA_ADAPTER, MFA_TOTP_ISSUER, MFA_TOTP_TOLERANCE = "apps.accounts.adapters.SecondFactors", "Dagyard", 1
+SOCIALACCOUNT_ADAPTER, SOCIALACCOUNT_EMAIL_AUTHENTICATION = "apps.accounts.adapters.Identities", True
+SOCIALACCOUNT_PROVIDERS = {"openid_connect": {"APPS": IDENTITY_PROVIDERS}}
 
 REST_FRAMEWORK = {
     "DEFAULT_AUTHENTICATION_CLASSES": ["apps.accounts.authentication.TokenAuthentication"],

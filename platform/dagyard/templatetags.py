@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
-from datetime import datetime
+import os
+from datetime import datetime, timedelta
 from typing import Any
 
 from django import template
+from django.conf import settings
 from django.forms import BoundField
 from django.templatetags.static import static
+from django.urls import resolve
 from django.utils import timezone
 from django.utils.html import format_html
 
+from apps.alerts.messages import span
 from apps.alerts.models import Delivery
 from apps.projects.models import Project
 
@@ -19,8 +23,11 @@ register.simple_tag(static)
 
 _TABS = {
     "DAGs": "dags", "Alerts": "alerts", "Deployments": "deployments", "Files": "files", "Git": "git",
-    "Previews": "previews", "Environment": "environment", "Import": "move", "Settings": "project_settings",
+    "Previews": "previews", "Secrets": "connections", "Environment": "environment", "Import": "move",
+    "Members": "project_members", "Settings": "project_settings",
 }  # fmt: skip
+_ORGANIZATION_TABS = {"Members": "members", "Usage": "usage", "Audit log": "audit", "Settings": "organization_settings"}
+_permissions: dict[str, str] = {}
 # A sign beside the name, so that no state is told by its colour alone.
 _STATES = {
     "success": ("green", "✓"),
@@ -92,13 +99,31 @@ def project_url(context: template.Context, name: str, *arguments: object) -> str
 
 
 @register.simple_tag(takes_context=True)
-def project_tabs(context: template.Context) -> list[tuple[str, str, bool]]:
-    project: Project = context["project"]
-    tabs = {
-        label: project.url(name) for label, name in _TABS.items() if not (project.is_preview and name == "previews")
-    }
-    here = max((url for url in tabs.values() if context["request"].path.startswith(url)), key=len)
-    return [(label, url, url == here) for label, url in tabs.items()]
+def tabs(context: template.Context) -> list[tuple[str, str, bool]]:
+    """Those of the project, or else of the organization, that the user may open."""
+    project: Project | None = context["project"]
+    names, place = (_TABS, project) if project else (_ORGANIZATION_TABS, context["organization"])
+    lacking = ("previews", "project_members") if project and project.is_preview else ()
+    urls = {label: place.url(name) for label, name in names.items() if name not in lacking}
+    path = context["request"].path
+    here = max(urls.values(), key=lambda url: (len(os.path.commonpath([url, path])), -len(url)))
+    return [(label, url, url == here) for label, url in urls.items() if context["can"][_to_read(names[label], url)]]
+
+
+def _to_read(name: str, url: str) -> str:
+    if name not in _permissions:
+        _permissions[name] = vars(resolve(url).func)["needs"].to_read.name.lower()
+    return _permissions[name]
+
+
+@register.simple_tag
+def setting(name: str) -> Any:
+    return getattr(settings, name)
+
+
+@register.filter
+def duration(seconds: float | None) -> str:
+    return span(timedelta(seconds=seconds)) if seconds else "—"
 
 
 @register.simple_tag

@@ -19,6 +19,8 @@ def split(addresses: str | Iterable[str] | None) -> list[str]:
 
 def plain(entry: str) -> str | None:
     """The address alone and in ASCII, from `a@b.example` or `Name <a@b.example>`. None if it is no address."""
+    if re.sub(r'"[^"]*"', "", entry).count("<") > 1:
+        return None
     local, _, domain = (entry[entry.rfind("<") + 1 : -1] if entry.endswith(">") else entry).strip().rpartition("@")
     with suppress(UnicodeError):
         domain = domain.encode("idna").decode().lower()

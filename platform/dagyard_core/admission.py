@@ -31,6 +31,7 @@ class Limits:
     task_in_dag: int | None = None
     task_in_run: int | None = None
     unfinished_past: str | None = None  # The earlier run that it depends on, while that holds it back.
+    standstill: str | None = None  # Why nothing of the project may run.
 
 
 class Candidate(NamedTuple):
@@ -65,6 +66,8 @@ class Usage:
 def obstacle(candidate: Candidate, usage: Usage) -> str | None:
     """Why a ready task may not start, in the words that its page shows; None if it may."""
     seat, limits = candidate.seat, candidate.limits
+    if limits.standstill:
+        return limits.standstill
     if limits.unfinished_past:
         return f"It depends on the past, and its part of the run {limits.unfinished_past} has not succeeded."
     if limits.task_in_dag is not None and usage.tasks_in_dags[seat.dag, seat.task_id] >= limits.task_in_dag:
@@ -84,8 +87,11 @@ def obstacle(candidate: Candidate, usage: Usage) -> str | None:
     return None
 
 
-def admit(candidates: Iterable[Candidate], usage: Usage, slots: int) -> list[Candidate]:
-    """Fill `slots`: each goes to the organization that runs least, then likewise to a project, then by priority."""
+def admit(candidates: Iterable[Candidate], usage: Usage, slots: int, reserve: int = 0) -> list[Candidate]:
+    """Fill `slots`: each goes to the organization that runs least, then likewise to a project, then by priority.
+
+    The last `reserve` go only to organizations that run nothing, so that others' long tasks cannot keep them out.
+    """
     queues: dict[int, dict[int, list[Candidate]]] = defaultdict(lambda: defaultdict(list))
     for candidate in sorted(candidates, key=lambda each: (each.priority, -each.seat.run, -each.pk)):
         queues[candidate.seat.organization][candidate.seat.project].append(candidate)
@@ -97,7 +103,9 @@ def admit(candidates: Iterable[Candidate], usage: Usage, slots: int) -> list[Can
     turns = sorted(map(turn, queues))
     admitted: list[Candidate] = []
     while turns and len(admitted) < slots:
-        *_, organization = heapq.heappop(turns)
+        running, _, organization = heapq.heappop(turns)
+        if running and slots - len(admitted) <= reserve:
+            break
         projects = queues[organization]
         project = min(projects, key=lambda each: (usage.projects[each], projects[each][-1].pk))
         queue = projects[project]

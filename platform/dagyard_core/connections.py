@@ -15,6 +15,7 @@ IMPLIED = {
     "google_cloud_default": {"conn_type": "google_cloud_platform", "schema": "default"},
     "sqlite_default": {"conn_type": "sqlite", "host": "/tmp/sqlite_default.db"},
 }
+TUNNEL = "ssh_tunnel"  # In an extra: the id of the SSH Connection through which this one's host is reached.
 _WHOLE_EXTRA = "__extra__"
 _URI = re.compile(
     r"(?P<conn_type>[A-Za-z][\w+.-]*)://(?P<protocol>[A-Za-z][\w+.-]*://)?"

@@ -13,6 +13,9 @@ MAP_LENGTH = 100_000
 XCOM_BYTES = 100 * MB
 MAIL_BYTES = 20 * MB
 MAIL_RECIPIENTS = 100
+TASK_PROCESSES = 1024  # Threads count too.
+SANDBOX_PROCESSES = 4096
+STORAGE_SLACK = 5000 * MB  # This far past its quota, an organization runs nothing.
 SECRET_BYTES = 10 * MB
 # An XCom travels as a JSON string, and escaping can double it.
 MESSAGE_BYTES = 2 * XCOM_BYTES + MB

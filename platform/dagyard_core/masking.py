@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import base64
+import functools
+import html
 import json
 import re
 from collections.abc import Iterable, Iterator
@@ -32,8 +35,9 @@ def _hide(value: Any, name: str, found: list[str]) -> Any:
     return MASK
 
 
-def redact(name: str, text: str) -> tuple[str, list[str]]:
+def redact(name: str, text: str, *, is_secret: bool = False) -> tuple[str, list[str]]:
     """A named value as it may be shown, and the secrets in it: all of it by its name, or its JSON's by their keys."""
+    name = "secret" if is_secret else name
     found: list[str] = []
     try:
         hidden = _hide(json.loads(text), name, found)
@@ -52,9 +56,9 @@ def _restore(new: Any, old: Any) -> Any:
     return old if new == MASK else new
 
 
-def unredact(name: str, new: str, old: str | None) -> str:
+def unredact(name: str, new: str, old: str | None, *, is_secret: bool = False) -> str:
     """An edit of what `redact` showed, with the secrets put back wherever their masks are left."""
-    if old is None or MASK not in new or not redact(name, old)[1]:
+    if old is None or MASK not in new or not redact(name, old, is_secret=is_secret)[1]:
         return new
     try:
         return old if new == MASK else json.dumps(_restore(json.loads(new), json.loads(old)))
@@ -62,9 +66,35 @@ def unredact(name: str, new: str, old: str | None) -> str:
         return new
 
 
-def _spellings(secret: str) -> Iterator[str]:
-    yield from (secret, quote(secret, safe=""), quote(secret), quote_plus(secret))
-    yield from (json.dumps(secret)[1:-1], repr(secret)[1:-1])
+def _in_base64(secret: str) -> Iterator[str]:
+    """By itself, as `base64` and PEM wrap it, and at each of the three places that it can have inside other text."""
+    raw = secret.encode(errors="replace")
+    for whole in (base64.b64encode(each).decode() for each in (raw, raw + b"\n")):
+        yield whole
+        yield from ("\n".join(re.findall(f".{{1,{width}}}", whole)) for width in (64, 76))
+    for shift in range(3):
+        # The characters at each end also depend on the neighbours.
+        own = base64.b64encode(bytes(shift) + raw).decode()[-(-shift * 8 // 6) : (shift + len(raw)) * 8 // 6]
+        yield from (own, own.replace("+", "-").replace("/", "_"), quote(own, safe=""))
+
+
+@functools.lru_cache(maxsize=512)
+def _spellings(secret: str) -> frozenset[str]:
+    raw = secret.encode(errors="replace")
+    quoted = quote(raw, safe=""), quote(raw), quote_plus(raw)
+    lower = (re.sub("%..", lambda match: match[0].lower(), each) for each in quoted)
+    escaped = json.dumps(secret)[1:-1], repr(secret)[1:-1], html.escape(secret), html.escape(secret, quote=False)
+    as_jinja_escapes = escaped[2].replace("&quot;", "&#34;").replace("&#x27;", "&#39;")
+    return frozenset((secret, as_jinja_escapes, *quoted, *lower, *escaped, *_in_base64(secret)))
+
+
+def secrets_in_file(content: bytes) -> list[str]:
+    """All of it, what it names as secret, and the lines that look like parts of a key."""
+    text = content.decode(errors="replace").strip()
+    pairs = re.findall(r"""(?m)^\W{0,20}([\w.-]{1,99})["']? ?[=:] *["']?([^\r\n]*?)["']?,?\r?$""", text[:100_000])
+    named = [value for name, value in pairs if is_secret_name(name)]
+    keys = re.findall(r"(?m)^[\w+/=-]{32,}(?=\r?$)", text)
+    return [*[text] * (len(text) < 100_000), *redact("", text)[1][:100], *named[:100], *keys[:100]]
 
 
 class Masker:

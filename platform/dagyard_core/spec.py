@@ -87,6 +87,7 @@ class TaskSpec:
     max_active_in_run: int | None = None
     calls_back: bool = False  # It has a callback for a failure or a retry.
     sla: float | None = None
+    memory_mb: int = 0
     emails: tuple[str, ...] = ()
     mails_on: tuple[Literal["success", "failed", "up_for_retry"], ...] = ()
 
@@ -101,6 +102,7 @@ class TaskSpec:
             max_retry_delay=self.max_retry_delay,
             execution_timeout=self.timeout,
             sla=self.sla,
+            memory=self.memory_mb,
             pool_slots=self.pool_slots,
             priority_weight=self.priority_weight,
         )

@@ -6,7 +6,7 @@ A process in the sandbox has three links to the host:
   of questions, each answered in turn, and ends with `{"op": "done", "body": ...}`;
 - its *output*, a pipe that is its stdout and stderr;
 - its *lifeline*, held by the fork server that started it. The host sends the time by which the process must be dead,
-  again at each renewal of its lease; the fork server sends back the exit status.
+  again at each renewal of its lease; the fork server sends back the process's id, and then its exit status.
 """
 
 from __future__ import annotations
@@ -25,12 +25,16 @@ from dagyard_core.timetables import Interval, Slot
 
 HOME = "/opt/airflow"
 SOURCE = "/dagyard/source"
+PROGRAMS = "/dagyard/programs"  # Dagyard's own, for ssh.
+SECRET_FILES = "/dev/shm/secret-files"  # In memory. A secret file's path is a link to the same path under this.
+DISK = (HOME, "/tmp", "/home", "/data")
 BUILT = "/data/built"  # Where a build leaves its environment.
 
 MARKS_KEY = "_marks"  # The XCom in which an ExternalTaskMarker names a DAG, a task and a logical date.
 
 DEADLINE = struct.Struct("d")  # On the monotonic clock, which a sandbox shares with its host.
 STATUS = struct.Struct("i")
+PID = struct.Struct("q")
 TERMINATE = 0.0  # As a deadline: SIGTERM now, and SIGKILL after the grace.
 NEVER = math.inf
 DISOWN = -1.0  # As a deadline: the process outlives its lifeline.

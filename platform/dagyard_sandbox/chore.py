@@ -12,6 +12,7 @@ from dagyard_core.limits import MB
 from dagyard_sandbox.errors import SandboxError
 from dagyard_sandbox.jail import Jail, Mount, Toolchain
 from dagyard_sandbox.network import Egress
+from dagyard_sandbox.ration import Ration
 
 T = TypeVar("T")
 _REPLY_BYTES = 200 * MB
@@ -25,13 +26,14 @@ def run(
     *,
     variables: Mapping[str, str],
     egress: Egress,
+    ration: Ration,
     seconds: float,
     mounts: Sequence[Mount] = (),
     output: IO[bytes] | None = None,
 ) -> T:
     """`module` calls `dagyard_runner.chore.serve`. Raises SandboxError if it gives no sound reply in time."""
     with tempfile.TemporaryFile() as replied:
-        jail = Jail(toolchain, [f"dagyard_runner.{module}"], mounts=mounts, egress=egress)
+        jail = Jail(toolchain, [f"dagyard_runner.{module}"], mounts=mounts, egress=egress, ration=ration)
         try:
             jail.hand(dict(variables))
             jail.hand(dict(request), replied.fileno(), *([output.fileno()] if output else []))

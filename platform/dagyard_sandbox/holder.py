@@ -7,6 +7,7 @@ the namespaces exist. The host then maps the users, starts the network and sends
 import ctypes
 import marshal
 import os
+import resource
 import struct
 import sys
 from _socket import AF_INET, AF_NETLINK, IPPROTO_TCP, SOCK_RAW, socket
@@ -63,6 +64,11 @@ def main() -> None:
     plan = marshal.loads(os.read(0, 1 << 20))
     add_rules(plan["rules"])
     stage(plan["folders"])
+    for which, most in plan["rlimits"].items():  # Not before: the count of processes is then this sandbox's own.
+        most = most if (hard := resource.getrlimit(which)[1]) == resource.RLIM_INFINITY else min(most, hard)
+        resource.setrlimit(which, (most, most))
+    with open("/proc/self/oom_score_adj", "w") as score:  # A machine that runs out kills tenants before PostgreSQL.
+        score.write("1000")
     if plan["leave_root"]:
         os.setgroups([])
         os.setresgid(TENANT, TENANT, TENANT)

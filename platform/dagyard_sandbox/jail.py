@@ -16,8 +16,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
-from dagyard_sandbox import holder, network
+from dagyard_core import wire
+from dagyard_sandbox import holder, network, seccomp
 from dagyard_sandbox.errors import SandboxError
+from dagyard_sandbox.ration import Ration
 
 PYTHON_PREFIX = "/opt/python"
 PACKAGES_PREFIX = "/opt/env"
@@ -73,6 +75,14 @@ class Mount(NamedTuple):
     writable: bool = False
 
 
+def is_taken(path: str) -> bool:
+    """Whether a file there would clash with what every sandbox has."""
+    ours = (*_SHARED, *(f"/{name}" for name in _PROGRAMS), *(f"/etc/{name}" for name in _ETC), "/proc", "/dev")
+    ours += ("/dagyard", "/usr/local/airflow", PACKAGES_PREFIX, PROGRAMS_PREFIX)
+    is_inside = path.startswith((PYTHON_PREFIX, *(f"{each}/" for each in ours)))
+    return is_inside or any(f"{each}/".startswith(f"{path}/") for each in (*ours, *wire.DISK, _ENVIRONMENT["HOME"]))
+
+
 def tenant_folder(path: Path) -> Path:
     """Make a folder that code in a sandbox can write to."""
     # A link here would have one of the host's folders mounted in its place. Once a folder, no sandbox can replace it.
@@ -97,14 +107,18 @@ class Jail:
         *,
         mounts: Sequence[Mount] = (),
         egress: network.Egress | None = None,
+        ration: Ration | None = None,
+        links: Mapping[str, str] | None = None,
     ) -> None:
+        self._ration = ration
         self._processes: list[subprocess.Popen[bytes]] = []
         self._output = tempfile.TemporaryFile()  # noqa: SIM115
         self.control, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
-        mounts = [*toolchain.mounts(), *mounts]
+        mounts = [Mount(toolchain.programs.parent, wire.PROGRAMS), *toolchain.mounts(), *mounts]
         try:
             with ExitStack() as passed:
-                files = {name: passed.enter_context(_pipe_holding(text)).fileno() for name, text in _ETC.items()}
+                contents = {name: text.encode() for name, text in _ETC.items()} | {"seccomp": seccomp.program()}
+                files = {name: passed.enter_context(_pipe_holding(each)).fileno() for name, each in contents.items()}
                 self._start(
                     [sys.executable, "-I", "-S", holder.__file__],
                     stdin=passed.enter_context(theirs).fileno(),
@@ -116,12 +130,16 @@ class Jail:
             _map_users(self._processes[0].pid)
             rules = self._connect(toolchain, egress) if egress else []
             command = [
-                f"{holder.STAGE}/{len(mounts)}/{toolchain.programs.name}/bwrap",
-                *_walls(mounts, files),
+                f"{holder.STAGE}/0/{toolchain.programs.name}/bwrap",
+                *_walls(mounts, files, links or {}, ration),
                 *(f"{PACKAGES_PREFIX if toolchain.packages else PYTHON_PREFIX}/bin/python", "-I", "-m", *module),
             ]
-            folders = [*(str(mount.source) for mount in mounts), str(toolchain.programs.parent)]
-            plan = {"rules": rules, "folders": folders, "leave_root": os.geteuid() == 0, "command": command}
+            plan: dict[str, Any] = {
+                "rules": rules,
+                "folders": [str(mount.source) for mount in mounts],
+                "command": command,
+            }
+            plan |= {"leave_root": os.geteuid() == 0, "rlimits": ration.rlimits() if ration else {}}
             self.control.send(marshal.dumps(plan))
         except (OSError, SandboxError) as error:
             self.close()
@@ -166,6 +184,8 @@ class Jail:
         options |= {"stderr": subprocess.STDOUT, "env": {}, "cwd": "/", "start_new_session": True}
         process = _starter.submit(lambda: subprocess.Popen[bytes](command, **options)).result()
         self._processes.append(process)
+        if self._ration:
+            self._ration.confine(process.pid)
         return process
 
     def _connect(self, toolchain: Toolchain, egress: network.Egress) -> list[network.Rule]:
@@ -175,10 +195,10 @@ class Jail:
         return rules
 
 
-def _pipe_holding(text: str) -> IO[bytes]:
+def _pipe_holding(content: bytes) -> IO[bytes]:
     reader, writer = os.pipe()
-    with open(writer, "w") as file:
-        file.write(text)
+    with open(writer, "wb") as file:
+        file.write(content)
     return open(reader, "rb")
 
 
@@ -192,17 +212,23 @@ def _map_users(pid: int) -> None:
     Path(f"/proc/{pid}/gid_map").write_text(groups)
 
 
-def _walls(mounts: Sequence[Mount], files: Mapping[str, int]) -> list[str]:
+def _walls(
+    mounts: Sequence[Mount], files: Mapping[str, int], links: Mapping[str, str], ration: Ration | None
+) -> list[str]:
     arguments = [
         *("--unshare-all", "--share-net", "--unshare-user", "--disable-userns", "--cap-drop", "ALL"),
         *("--uid", "1000", "--gid", "1000", "--hostname", "sandbox", "--new-session", "--die-with-parent"),
         *("--proc", "/proc", "--remount-ro", "/proc", "--dev", "/dev", "--clearenv", "--chdir", "/"),
-        *("--symlink", "/opt/airflow", "/usr/local/airflow"),
+        *(("--size", str(ration.task_memory)) if ration else ()),
+        *("--tmpfs", "/dev/shm", "--remount-ro", "/dev", "--seccomp", str(files["seccomp"])),
     ]
+    # Before any mount, so that no link of a tenant's is followed while the host's files are still in reach.
+    for path, target in {"/usr/local/airflow": wire.HOME, **links}.items():
+        arguments += ["--symlink", target, path]
     for path in (*_SHARED, *(f"/{name}" for name in _PROGRAMS)):
         arguments += ["--ro-bind-try", path, path]
-    for name, descriptor in files.items():
-        arguments += ["--file", str(descriptor), f"/etc/{name}"]
+    for name in _ETC:
+        arguments += ["--file", str(files[name]), f"/etc/{name}"]
     for position, mount in enumerate(mounts):
         arguments += ["--bind" if mount.writable else "--ro-bind", f"{holder.STAGE}/{position}", mount.target]
     for name, value in _ENVIRONMENT.items():

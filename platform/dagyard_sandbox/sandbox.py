@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import json
+import os
+import socket
 from collections.abc import Collection, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
@@ -12,7 +15,9 @@ from dagyard_sandbox.errors import SandboxError
 from dagyard_sandbox.jail import Jail, Mount, Toolchain, tenant_folder
 from dagyard_sandbox.libraries import WarmLibraries
 from dagyard_sandbox.network import Egress
+from dagyard_sandbox.ration import Ration
 from dagyard_sandbox.session import ForkServer
+from dagyard_sandbox.warden import warden
 
 START_SECONDS = 120  # The first start copies the deployment.
 
@@ -35,9 +40,11 @@ class Sandbox(ForkServer):
         workspace: Workspace,
         environment: Mapping[str, str],
         egress: Egress | None,
+        ration: Ration | None = None,
         secrets: Collection[str] = (),
+        files: Mapping[str, str] | None = None,
     ) -> None:
-        """`secrets` are those among the environment's values."""
+        """`files` are secret ones, in base64 by their paths. `secrets` are those in them and in the environment."""
         self.secrets, self.has_packages, self.libraries = secrets, bool(toolchain.packages), WarmLibraries(self)
         disk = workspace.disk
         mounts = [
@@ -45,13 +52,19 @@ class Sandbox(ForkServer):
             Mount(tenant_folder(tenant_folder(disk / "work") / workspace.name), wire.HOME, writable=True),
             *(Mount(tenant_folder(disk / name), f"/{name}", writable=True) for name in ("tmp", "home", "data")),
         ]
-        self._jail = Jail(toolchain, ["dagyard_runner"], mounts=mounts, egress=egress)
+        on_disk = tuple(f"{folder}/" for folder in wire.DISK)  # The runner links those, from inside the walls.
+        links = {path: wire.SECRET_FILES + path for path in files or () if not path.startswith(on_disk)}
+        self._jail = Jail(toolchain, ["dagyard_runner"], mounts=mounts, egress=egress, ration=ration, links=links)
         super().__init__(self._jail.control)
         try:
             self._jail.control.settimeout(START_SECONDS)
-            self._jail.hand(dict(environment))
+            self._jail.hand({**environment, "DAGYARD_SECRET_FILES": json.dumps(files or {})})
             with suppress(ConnectionError):
-                if self._jail.control.recv(1):
+                for proc in socket.recv_fds(self._jail.control, 1, 1)[1]:
+                    if ration:
+                        self.ward = warden.open(proc, ration)
+                    else:
+                        os.close(proc)
                     return
             raise SandboxError(self._jail.last_words())
         except (OSError, SandboxError) as error:
@@ -63,12 +76,14 @@ class Sandbox(ForkServer):
         return self._jail.alive
 
     def close(self) -> None:
+        if self.ward:
+            warden.wards.discard(self.ward)
         self.libraries.close()
         super().close()
         self._jail.close()
 
 
-def carry(toolchain: Toolchain, old: Workspace, new: Workspace) -> None:
+def carry(toolchain: Toolchain, old: Workspace, new: Workspace, ration: Ration) -> None:
     """Bring what tasks wrote in one working copy into another.
 
     Tenants control those files and may be changing them, so this too happens behind the walls.
@@ -77,4 +92,6 @@ def carry(toolchain: Toolchain, old: Workspace, new: Workspace) -> None:
     if not (work / old.name).is_dir():
         return
     mounts = [Mount(old.source, "/old"), Mount(new.source, "/new"), Mount(work, "/copies", writable=True)]
-    Jail(toolchain, ["dagyard_runner.working_copy", old.name, new.name], mounts=mounts).wait(START_SECONDS)
+    Jail(toolchain, ["dagyard_runner.working_copy", old.name, new.name], mounts=mounts, ration=ration).wait(
+        START_SECONDS
+    )

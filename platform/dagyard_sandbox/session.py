@@ -19,6 +19,7 @@ import msgspec
 
 from dagyard_core import limits, wire
 from dagyard_sandbox.errors import ProcessError, ProcessTimeoutError, RefusedError, SandboxError
+from dagyard_sandbox.warden import Charge, Ward
 
 T = TypeVar("T")
 PATIENCE_SECONDS = 30  # For a process to read what we send it.
@@ -35,7 +36,7 @@ class Listener(Protocol):
         """Reply to a question, or raise RefusedError."""
 
     def hear(self, output: bytes) -> None:
-        """Take some output. Called with none at least twice a second."""
+        """Take some output, or raise ProcessError. Called with none at least twice a second."""
 
 
 class Deaf:
@@ -51,8 +52,8 @@ class Deaf:
 class ForkServer:
     """The host's end of a socket on which a process in the sandbox forks on request."""
 
-    def __init__(self, control: socket.socket) -> None:
-        self._control = control
+    def __init__(self, control: socket.socket, ward: Ward | None = None) -> None:
+        self._control, self.ward = control, ward
         self._lock = threading.Lock()
         control.settimeout(PATIENCE_SECONDS)
 
@@ -72,8 +73,9 @@ class ForkServer:
 class Session:
     """Runs one process at a time, all writing to one output. `renew` and `stop` may be called from other threads."""
 
-    def __init__(self, listener: Listener, deadline: float = wire.NEVER) -> None:
-        self._listener, self._deadline = listener, deadline
+    def __init__(self, listener: Listener, deadline: float = wire.NEVER, memory: int = 0) -> None:
+        self._listener, self._deadline, self._charge = listener, deadline, Charge(memory)
+        self._ward: Ward | None = None
         self._lock = threading.Lock()
         self._links: tuple[socket.socket, socket.socket] | None = None
         self._buffer = bytearray()
@@ -104,6 +106,9 @@ class Session:
         with self._lock:
             self._links = channel, lifeline
         self._signal(self._deadline)
+        self._ward, self._charge = server.ward, Charge(self._charge.memory)
+        if self._ward:
+            self._ward.add(self._charge)
         with their_channel, their_lifeline:
             server.fork([their_channel.fileno(), self._their_output, their_lifeline.fileno()])
 
@@ -138,7 +143,8 @@ class Session:
             assert self._links
             (channel, lifeline), self._links = self._links, None
         lifeline.close()
-        return ForkServer(channel)
+        self.kill()
+        return ForkServer(channel, self._ward)
 
     def renew(self, deadline: float) -> None:
         self._deadline = deadline
@@ -156,6 +162,8 @@ class Session:
                 link.close()
             self._links = None
         self._buffer.clear()
+        if self._ward:
+            self._ward.charges.discard(self._charge)
 
     def drain(self) -> None:
         """Hear what has been written so far. One read empties a pipe of the default size."""
@@ -201,7 +209,9 @@ class Session:
                 else:
                     poller.unregister(channel)
             elif lifeline.fileno() in ready:
-                raise ProcessError(_obituary(_receive(lifeline.recv, wire.STATUS.size)))
+                if len(said := _receive(lifeline.recv, wire.PID.size)) != wire.PID.size:
+                    raise ProcessError(self._charge.verdict or _obituary(said))
+                (self._charge.pid,) = wire.PID.unpack(said)
         self._check_time(limit)
         line = bytes(memoryview(self._buffer)[:end])
         del self._buffer[: end + 1]

@@ -152,7 +152,14 @@ def test_a_projects_own_server_with_starttls_and_a_login(project, me, mailbox, o
 
 
 def test_a_projects_own_server_obeys_the_egress_rule(project, me, mailbox):
-    project.connect("smtp_default", "smtp", host="localhost", port=mailbox.port, extra='{"disable_tls": true}')
+    project.connect(
+        "smtp_default",
+        "smtp",
+        host="localhost",
+        port=mailbox.port,
+        login="us@example.com",
+        extra='{"disable_tls": true}',
+    )
     project.deploy(SENDS).run("sends", conf={"to": me})
     attempts = until(lambda: project.own("GET", "/messages")["messages"][0]["attempts"])
     assert ("is a private address" in attempts[0]["result"], mailbox.of(me)) == (True, [])

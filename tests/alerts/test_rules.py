@@ -67,7 +67,8 @@ def test_failures_and_recoveries_of_a_project_a_tag_and_a_dag(project, watch):
 
 
 def test_repeats_are_grouped_and_a_muted_rule_is_silent(project, watch):
-    grouped, muted = watch("run_failed", group_minutes=60), watch("run_failed", mute_minutes=60)
+    grouped, muted = watch("run_failed", group_minutes=60), watch("run_failed")
+    project.own("POST", mute := f"/rules/{muted.rule['id']}/mute", minutes=60)
     for _ in range(3):
         project.run("sales", conf=FAIL)
     project.run("stock", conf=FAIL)
@@ -78,7 +79,7 @@ def test_repeats_are_grouped_and_a_muted_rule_is_silent(project, watch):
         Incident._base_manager.filter(rule={grouped.rule["id"]}, repeats__gt=0).update(due_at=now(), quiet_until=now())
     """)
     assert grouped.titles(3)[2] == "sales failed (2 more times)"
-    assert project.own("PATCH", f"/rules/{muted.rule['id']}", mute_minutes=0)["muted_until"] is None
+    assert project.own("POST", mute, minutes=0)["muted_until"] is None
     project.run("stock", conf=FAIL)
     assert muted.titles() == ["stock failed"]
 
@@ -89,6 +90,7 @@ def test_a_run_that_passes_a_limit_or_its_usual_time(project, watch):
     limited = watch("ran_long", minutes=0.02)
     run = project.trigger("sales", conf={"waits": True}).wait_for_log("work", "the last words")
     assert limited.titles() == ["sales has run for over 1 s"]
+    project.own("DELETE", f"/rules/{limited.rule['id']}", 204)
     project.server.shell(f"""
         from datetime import timedelta
         from django.db.models import F
@@ -253,3 +255,50 @@ def test_the_page_makes_tests_mutes_and_deletes(project, visitor, hooks):
     submit(visitor, page, action=f"delete_rule:{rule['id']}")
     submit(visitor, page, action=f"delete_channel:{slack['id']}")
     until(lambda: len(project.own("GET", "/channels")["channels"]) == 1)
+
+
+def test_a_page_stays_open_while_its_task_still_fails_or_its_run_still_hangs(project, hooks):
+    failing, hanging = Hook(hooks), Hook(hooks)
+    for hook, rule in ((failing, {"event": "task_failed"}), (hanging, {"event": "ran_long", "minutes": 0.05})):
+        project.own("POST", "/rules", 201, channels=[channel(project, "pagerduty", KEY, url=hook.url)["name"]], **rule)
+    project.deploy("""
+        with DAG("tidy", schedule=None):
+            work = task(lambda dag_run: wait_for("go") if dag_run.conf["n"] < 0 else 1 / dag_run.conf["n"], task_id="work")
+            work() >> EmptyOperator(task_id="cleanup", trigger_rule="all_done")
+    """)
+    hung = project.trigger("tidy", conf={"n": -1})
+    hanging.wait()
+    for _ in range(2):
+        assert project.run("tidy", conf={"n": 0}).state == "success"
+    until(
+        lambda: (
+            project.server.shell("from apps.alerts.models import Occurrence as O; print(O._base_manager.count())")
+            == "0"
+        )
+    )
+    assert not any(each["title"].startswith("Resolved") for each in project.messages(2))
+    project.set("go")
+    hung.succeeded()
+    until(lambda: [hook.wait()[-1]["event_action"] for hook in (failing, hanging)] == ["resolve"] * 2)
+
+
+def test_grouping_holds_back_no_other_trouble_and_no_failure_after_a_recovery(project, watch):
+    hook = watch("run_failed", group_minutes=60)
+    for event in ("recovered", "file_broke", "deployment_failed"):
+        project.own("POST", "/rules", 201, event=event, channels=[hook.channel["name"]])
+    for conf in (FAIL, {}, FAIL):
+        project.run("sales", conf=conf)
+    for count, names in enumerate(("a", "ab"), 4):
+        project.deploy({f"dags/{name}.py": code("oops") for name in names}, clean=False)
+        hook.wait(count)
+    archive = {"archive": ("a.zip", zipped({"dags/c.py": code("oops")}))}
+    project.http.post(project.deployments, {"strict": "true"}, files=archive)
+    broken = [f"dags/{name}.py stopped importing" for name in "ab"]
+    assert hook.titles(6) == ["sales failed", "sales has recovered", "sales failed", *broken, "Deployment 4 failed"]
+
+
+def test_a_message_that_waits_to_be_tried_again_holds_up_no_other(project, watch):
+    hook = watch("run_failed", (503, {"Retry-After": "600"}))
+    for _ in range(2):
+        project.own("POST", f"/channels/{hook.channel['id']}/test", 202)
+    until(lambda: [each["status"] for each in project.own("GET", "/messages")["messages"]] == ["sent", "waiting"])

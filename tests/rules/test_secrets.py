@@ -1,3 +1,4 @@
+import base64
 import json
 
 import pytest
@@ -5,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from dagyard_core.connections import extras, from_uri, to_uri
-from dagyard_core.masking import Masker, redact, unredact
+from dagyard_core.masking import Masker, redact, secrets_in_file, unredact
 
 words = st.text(st.characters(codec="utf-8"), min_size=1)
 
@@ -62,3 +63,17 @@ def test_a_malformed_uri_is_refused_without_repeating_its_password(password):
     with pytest.raises(ValueError, match="Percent-encode") as refusal:
         from_uri(f"postgres://me:{password}@db.example/sales")
     assert password not in str(refusal.value)
+
+
+@given(st.text(st.characters(codec="utf-8"), min_size=5), st.binary(max_size=5), st.binary(max_size=5))
+def test_a_secret_is_masked_in_base64_wherever_it_falls(secret, before, after):
+    masker = Masker()
+    masker.add([secret])
+    for encode in (base64.b64encode, base64.urlsafe_b64encode):
+        left = masker.mask(encode(before + secret.encode() + after).decode()).replace("*", "").rstrip("=")
+        assert len(left) <= (len(before + after) * 8 + 5) // 6 + 2
+
+
+def test_a_files_keys_and_named_secrets_are_found():
+    content = b'user: me\r\napi_key: "k-12345"\r\n' + b"A" * 64 + b"\r\n"
+    assert secrets_in_file(content)[1:] == ["k-12345", "A" * 64]

@@ -87,8 +87,7 @@ def test_coffee_on_a_sunday(articles):
 
 
 def test_the_examples_that_a_first_start_deploys(server):
-    server.run("admin", "token", "--email", "owner@acme.example", "--org", "local")
-    examples = Project(server, "local", "examples", token_of="acme")
+    examples = Project(server, "local", "examples")
     assert examples.dag_ids() == ["branch_and_retry", "daily_sales", "heartbeat"]
     sales = examples.first_run("daily_sales").wait()
     assert "north: 430.50\nsouth: 98.25\nwest: 246.50\n" in sales.log("report")

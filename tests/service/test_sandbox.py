@@ -8,16 +8,11 @@ from pathlib import Path
 import pytest
 
 from dagyard_sandbox.jail import tenant_folder
-from support import code, until
-
-SHELL = code("""
-    with DAG("shell", schedule=None):
-        BashOperator(task_id="run", bash_command="{{ dag_run.conf.command }}", cwd="/opt/airflow")
-""")
+from support import SHELL, code, until
 
 
 def shell(project, command):
-    return project.run("shell", conf={"command": command}).xcom("run")
+    return project.shell(command).xcom("run")
 
 
 @pytest.fixture
@@ -160,23 +155,53 @@ def test_of_the_hosts_loopback_only_an_allowed_port_is_reachable(project, server
 
 
 @pytest.mark.usefixtures("networked")
-def test_the_egress_rule_on_a_network_of_our_own(tmp_path):
+def test_every_wall_at_build_at_import_and_in_a_task_on_a_network_of_our_own(tmp_path):
     script = Path(__file__).parent.parent / "small_network.py"
     command = ["unshare", "--map-root-user", "--net", "--mount", sys.executable, script, tmp_path]
     done = subprocess.run(command, capture_output=True, text=True, env=os.environ | {"PYTHONPATH": str(script.parent)})
     assert done.returncode == 0, done.stderr
+    open_to_all = ["a public host", "a public host by name", "an allowed port", "an allowed range", "its own files"]
+    ours = [*open_to_all, "a host allowed to one organization"]
     assert json.loads(done.stdout) == {
-        "a public host": True,
-        "a public host by name": True,
-        "an allowed port": True,
-        "an allowed range": True,
-        "another port of the allowed host": False,
-        "a private host": False,
-        "a link-local host": False,
-        "a host in the shared range": False,
-        "the server's own public address": False,
-        "the server through the gateway": False,
+        "build": sorted(ours),
+        "import": sorted([*ours, "its own secrets", "its own disk"]),
+        "task": sorted([*ours, "its own secrets", "its own disk"]),
+        "another organization's task": sorted([*open_to_all, "its own secrets", "its own disk"]),
     }
+
+
+def test_rare_system_calls_and_kinds_of_socket_are_refused(project):
+    project.deploy("""
+        import ctypes, errno, socket
+        def error_of(family):
+            try:
+                socket.socket(family).close()
+            except OSError as error:
+                return errno.errorcode[error.errno]
+        with DAG("calls", schedule=None):
+            @task
+            def look():
+                libc = ctypes.CDLL(None, use_errno=True)
+                calls = [(libc.ptrace, 0), (libc.unshare, 0), (libc.syscall, 425), (libc.syscall, 467)]
+                errors = [call(first, 0, 0, 0) and errno.errorcode[ctypes.get_errno()] for call, first in calls]
+                return [*errors, error_of(socket.AF_VSOCK), error_of(socket.AF_INET)]
+            look()
+    """)
+    assert project.run("calls").xcom("look") == ["EPERM", "EPERM", "EPERM", "ENOSYS", "EAFNOSUPPORT", None]
+
+
+def test_an_oversized_message_fails_only_its_task(project):
+    project.deploy("""
+        from dagyard_runner import host
+        with DAG("floods", schedule=None):
+            task(lambda: [host._channel.sendall(b"x" * 2**20) for _ in range(300)], task_id="bad")()
+            BashOperator(task_id="good", bash_command="true")
+    """)
+    run = project.run("floods")
+    assert (run.states(), "sent a message of over 201 MB" in run.log("bad")) == (
+        {"bad": "failed", "good": "success"},
+        True,
+    )
 
 
 @pytest.mark.parametrize(

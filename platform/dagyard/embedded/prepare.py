@@ -25,6 +25,7 @@ def _welcome(*, with_examples: bool) -> str:
 
     if not User.objects.filter(email=OWNER).exists():
         accounts.owner_ensure(email=OWNER, slug=ORGANIZATION)
+        User.objects.filter(email=OWNER).update(is_superuser=True)
         if with_examples:
             project = project_create(organization=Organization.objects.get(slug=ORGANIZATION), slug="examples")
             with scope(project=project):

@@ -24,7 +24,7 @@ from dagyard_core.limits import MB
 from dagyard_sandbox.jail import LIBRARY, PROGRAMS_PREFIX, PYTHON_PREFIX, Toolchain
 
 # A data folder can be read only by the major version of PostgreSQL that made it.
-SERVICES = ("postgresql 18.*", "redis-server >=7", "bubblewrap >=0.11", "passt >=2025")
+SERVICES = ("postgresql 18.*", "redis-server >=7", "bubblewrap >=0.11", "passt >=2025", "openssh")
 PYTHONS = ("3.10", "3.11", "3.12", "3.13")
 DEFAULT_PYTHON = "3.12"
 PROGRAMS_BYTES = 2000 * MB
@@ -124,7 +124,7 @@ def install_from_conda(specs: tuple[str, ...], folder: Path, mounted_at: str | N
 
 
 def _fetch_services(folder: Path) -> None:
-    print("Fetching PostgreSQL, Redis, bubblewrap and passt (only this once)", flush=True)
+    print("Fetching PostgreSQL, Redis, bubblewrap, passt and ssh (only this once)", flush=True)
     install_from_conda(SERVICES, folder)
 
 

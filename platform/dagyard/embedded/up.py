@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import http.client
+import json
 import os
 import signal
 import socket
@@ -16,6 +17,7 @@ from dagyard.embedded import services, toolchain
 from dagyard.embedded.probe import probe_sandbox
 from dagyard.embedded.supervisor import Part, Supervisor
 from dagyard.errors import StartError
+from dagyard_sandbox import cgroups
 
 _PYTHON = (sys.executable, "-P", "-m")  # -P keeps the working folder off the path.
 _CELERY = (*_PYTHON, "celery", "--quiet", "--app")
@@ -32,7 +34,8 @@ def run(data: config.DataFolder, port: int, folder: Path | None) -> None:
                 raise StartError(
                     f"Dagyard is already using {data.root}. Stop it, or choose another folder with --data."
                 )
-            with _listen(port) as listener, Supervisor() as supervisor:
+            with _listen(port) as listener, cgroups.prepared() as homes, Supervisor() as supervisor:
+                os.environ["DAGYARD_CGROUPS"] = json.dumps(homes)
                 data.remember_url(f"http://127.0.0.1:{port}")
                 _serve(supervisor, data, listener, folder)
     except KeyboardInterrupt:
@@ -40,12 +43,9 @@ def run(data: config.DataFolder, port: int, folder: Path | None) -> None:
 
 
 def _serve(supervisor: Supervisor, data: config.DataFolder, listener: socket.socket, folder: Path | None) -> None:
-    egress = config.egress()
-    config.mail_server()
-    for name in config.NUMBERS:
-        config.number(name)
+    config.check()
     tools = toolchain.ensure()
-    os.environ["DAGYARD_NO_NETWORK"] = probe_sandbox(tools, egress)
+    os.environ["DAGYARD_NO_NETWORK"] = probe_sandbox(tools, config.egress())
     services.start(supervisor, data, tools.programs)
     with tempfile.TemporaryFile("w+") as output:
         prepare = [*_PYTHON, "dagyard.embedded.prepare", *([folder] if folder else [])]

@@ -2,15 +2,17 @@
 
 import gc
 import os
+import socket
 import sys
 from contextlib import suppress
 
 from dagyard_core import wire
-from dagyard_runner import environment, fork_server, working_copy
+from dagyard_runner import environment, fork_server, secret_files, working_copy
 
 
 def main() -> None:
     environment.receive(control := environment.control_socket())
+    files = os.environ.pop("DAGYARD_SECRET_FILES")
     from dagyard_runner import loader, orders  # `airflow` reads its settings as it is imported.
 
     working_copy.populate(wire.SOURCE, wire.HOME)
@@ -18,12 +20,14 @@ def main() -> None:
     for folder in (os.environ["HOME"], f"{wire.HOME}/logs"):
         with suppress(OSError):  # A task may have put a file there.
             os.mkdir(folder)
+    secret_files.place(files)
     os.chdir(wire.HOME)
     orders.warm_up()
     # Last, so that a project's json.py cannot hide the standard library's.
     sys.path += [*environment.python_path(), *loader.search_path()]
     gc.freeze()  # A collection in a child would write to, and so copy, every page that it shares with us.
-    control.send(b"+")
+    socket.send_fds(control, [b"+"], [proc := os.open("/proc", os.O_RDONLY)])  # By which the host watches our limits.
+    os.close(proc)
     orders.obey(fork_server.serve(control))
 
 

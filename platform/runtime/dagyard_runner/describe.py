@@ -20,6 +20,7 @@ from airflow.utils.weight_rule import WeightRule
 from dagyard_core import addresses
 from dagyard_core.graph import Graph
 from dagyard_core.spec import DagSpec, ParamSpec, TaskSpec, Watcher, shape
+from dagyard_runner import memory
 from dagyard_runner.text import printable
 
 _MAILS_ON = {"success": "email_on_success", "failed": "email_on_failure", "up_for_retry": "email_on_retry"}
@@ -59,6 +60,7 @@ def _task(task: BaseOperator) -> TaskSpec:
         **_priority(task),
         **_mail(task),
         sla=_seconds(task.sla),
+        memory_mb=memory.megabytes(task) if task.executor_config or task.resources else 0,
         expansion=task.expansion,
         groups=task.task_group.path if task.task_group else (),
         mapped_group=group.group_id if group else None,

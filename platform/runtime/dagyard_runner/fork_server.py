@@ -106,12 +106,18 @@ class _Server:
                 socket.send_fds(link, [b"f"], [channel, output])
         os.close(channel)
         os.close(output)
+        with suppress(OSError):
+            os.write(lifeline, wire.PID.pack(pid))
         self.children[pid] = self.lifelines[lifeline] = _Child(pid, lifeline)
         self.poller.register(lifeline, select.POLLIN)
 
     def listen(self, lifeline: int) -> None:
         child = self.lifelines[lifeline]
-        if not (message := os.read(lifeline, wire.DEADLINE.size)):
+        try:
+            message = os.read(lifeline, wire.DEADLINE.size)
+        except ConnectionResetError:  # The host closed it with our words unread. What it sent before is still there.
+            return
+        if not message:
             self.hang_up(child)
             if not child.disowned:
                 child.signal(signal.SIGKILL)

@@ -79,6 +79,8 @@ def _obey(channel: socket.socket) -> None:
                 return host.done(getattr(importlib.import_module("dagyard_runner.packages"), order["op"])(**body))
             case "read_container_files":
                 return host.done(importlib.import_module("dagyard_runner.container_files").read(**body))
+            case "test_connection":
+                return host.done(importlib.import_module("dagyard_runner.connection_test").test(**body))
             case "preload":
                 host.done(libraries.preload(**body))
             case "parse":

@@ -11,6 +11,7 @@ from typing import Any
 
 from airflow.exceptions import AirflowFailException, AirflowNotFoundException
 from airflow.models.baseoperator import BaseOperatorLink
+from dagyard_runner import host
 
 
 def _keep_pandas_methods(module: Any) -> None:
@@ -66,11 +67,11 @@ def _honour_ssh_timeout(module: Any) -> None:
     module.SSHOperator.__init__, module.SSHOperator.extra_arguments = with_timeout, ("timeout",)
 
 
-def _fall_back_on_the_outbox(module: Any) -> None:
-    """With no Connection of its own, the provider's operator and notifier send as `send_email` does."""
+def _send_through_the_outbox(module: Any) -> None:
+    """The provider's operator and notifier send as `send_email` does, unless their Connection needs more than that."""
     from airflow.utils.email import send_email
 
-    hook, get_connection = module.SmtpHook, module.SmtpHook.get_connection
+    hook, plain = module.SmtpHook, {"disable_ssl", "disable_tls", "from_email", "timeout", "retry_limit"}
 
     class Outbox(hook):  # type: ignore[misc, valid-type]
         from_email, subject_template, html_content_template = "", None, None
@@ -88,18 +89,24 @@ def _fall_back_on_the_outbox(module: Any) -> None:
             pass
 
         def send_email_smtp(self, **mail: Any) -> None:
-            send_email(**mail)
+            send_email(**mail | {"conn_id": self.smtp_conn_id})
 
         async def asend_email_smtp(self, **mail: Any) -> None:
-            send_email(**mail)
+            self.send_email_smtp(**mail)
 
-    def choose(cls: type, smtp_conn_id: str = hook.default_conn_name, *_: Any, **__: Any) -> Any:
+        def test_connection(self) -> Any:
+            hook.__init__(real := object.__new__(hook), self.smtp_conn_id)
+            return real.test_connection()
+
+    def fits(conn_id: str) -> bool:
         try:
-            if smtp_conn_id == hook.default_conn_name and cls is hook:
-                get_connection(smtp_conn_id)
+            extras = hook.get_connection(conn_id).extra_dejson
         except AirflowNotFoundException:
-            cls = Outbox
-        return object.__new__(cls)
+            return bool(conn_id == hook.default_conn_name)
+        return bool(extras.keys() <= plain and host.ask("connection_get", key=conn_id))
+
+    def choose(cls: type, smtp_conn_id: str = hook.default_conn_name, auth_type: str = "basic", **_: Any) -> Any:
+        return object.__new__(Outbox if cls is hook and auth_type == "basic" and fits(smtp_conn_id) else cls)
 
     hook.__new__ = staticmethod(choose)
 
@@ -122,6 +129,6 @@ PATCHES: dict[str, Callable[[Any], None]] = {
     "providers.common.sql.hooks.sql": _keep_pandas_methods,
     "providers.docker.hooks.docker": _use_the_projects_engine,
     "providers.postgres.hooks.postgres": _honour_schema,
-    "providers.smtp.hooks.smtp": _fall_back_on_the_outbox,
+    "providers.smtp.hooks.smtp": _send_through_the_outbox,
     "providers.ssh.operators.ssh": _honour_ssh_timeout,
 }

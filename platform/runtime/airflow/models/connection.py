@@ -46,6 +46,25 @@ class Connection(Table, columns="conn_id"):
 
     @classmethod
     def get(cls, conn_id: str) -> Connection:
+        found = cls.as_stored(conn_id)
+        if ssh := found.tunnel():
+            from dagyard_runner import tunnels
+
+            rest = {name: each for name, each in found.extra_dejson.items() if name != connections.TUNNEL}
+            found.host, found.port, found.extra = "127.0.0.1", tunnels.near_port(ssh), json.dumps(rest)
+        return found
+
+    def tunnel(self) -> tuple[str, ...] | None:
+        if not (bastion := self.extra_dejson.get(connections.TUNNEL)):
+            return None
+        from dagyard_runner import tunnels
+
+        if not (self.host and self.port):
+            raise AirflowException(f"The Connection {self.conn_id} has an SSH tunnel, so it needs a host and a port.")
+        return tunnels.command(self.as_stored(bastion), self.host, self.port)
+
+    @classmethod
+    def as_stored(cls, conn_id: str) -> Connection:
         if not isinstance(conn_id, str) or not conn_id:
             raise AirflowNotFoundException(f"A Connection's id must be text, not {conn_id!r}.")
         if (backend := configured_backend()) and (found := backend.get_connection(conn_id)):

@@ -1,0 +1,46 @@
+"""API tokens, and the service accounts that have nothing else."""
+
+from __future__ import annotations
+
+import secrets
+from datetime import timedelta
+from typing import Any
+
+from django.db import transaction
+from django.utils import timezone
+
+from apps.accounts.models import ApiToken, Membership, Organization, User
+from apps.accounts.permissions import Role
+from apps.accounts.services import digest
+from apps.accounts.standing import Standing
+from apps.projects.models import Project
+from dagyard.errors import ConflictError
+
+
+def place_fields(place: Organization | Project) -> dict[str, Any]:
+    if isinstance(place, Project):
+        return {"organization": place.organization, "project": place}
+    return {"organization": place, "project": None}
+
+
+def token_create(
+    *, user: User, place: Organization | Project, name: str, role: str = Role.OWNER, days: int | None = None
+) -> str:
+    secret, end = f"dyt_{secrets.token_urlsafe(32)}", timezone.now() + timedelta(days=days) if days else None
+    ApiToken.objects.create(
+        user=user, digest=digest(secret), name=name, role=role, expires_at=end, **place_fields(place)
+    )
+    return secret
+
+
+@transaction.atomic
+def service_token_create(*, by: Standing, name: str, role: str, days: int | None) -> str:
+    """Makes the service account if there is none of that name. A second token lets one replace the first."""
+    by.require_above(role)
+    place, email = by.project or by.organization.lock(), f"{name}@{by.organization.pk}.service.invalid"
+    user, is_new = User.objects.get_or_create(email=email, service_of=by.organization, defaults={"password": "!"})
+    if is_new:
+        Membership.objects.create(user=user, role=role, **place_fields(place))
+    elif not user.memberships.filter(role=role, **place_fields(place)).exists():
+        raise ConflictError(f"The organization has a service account {name}, with another role or place.")
+    return token_create(user=user, place=place, name=name, days=days)

@@ -1,0 +1,61 @@
+from __future__ import annotations
+
+from datetime import date
+
+from django.db import transaction
+from django.db.models import QuerySet
+from django.utils import timezone
+
+from apps.accounts.models import Organization
+from apps.projects.models import Project
+from apps.usage.models import Usage
+from dagyard import db
+
+
+def this_month() -> date:
+    return timezone.now().date().replace(day=1)
+
+
+def seconds_add(project_pk: int, seconds: float) -> None:
+    db.query(_ADD, project=project_pk, month=this_month(), seconds=seconds)
+
+
+@transaction.atomic
+def storage_record(organization_pk: int, project_pk: int, size: int) -> None:
+    list(Organization.objects.select_for_update(no_key=True).filter(pk=organization_pk))
+    Project.objects.filter(pk=project_pk).update(stored_bytes=size)
+    db.query(_TOTAL, organization=organization_pk)
+    seconds_add(project_pk, 0)
+
+
+def month_open() -> None:
+    """A project that is idle all month still has its files."""
+    db.query(_IDLE, month=this_month())
+
+
+def usage_of(organization: Organization) -> QuerySet[Usage]:
+    return organization.usage.order_by("-month", "project")
+
+
+_ADD = """
+INSERT INTO usage_usage AS usage (organization_id, project, month, task_seconds, stored_bytes)
+SELECT top.organization_id, top.slug, %(month)s, %(seconds)s,
+    top.stored_bytes + (SELECT coalesce(sum(stored_bytes), 0) FROM projects_project WHERE parent_id = top.id)
+FROM projects_project own JOIN projects_project top ON top.id = coalesce(own.parent_id, own.id)
+WHERE own.id = %(project)s AND top.slug NOT LIKE '~%%'
+ON CONFLICT (organization_id, month, project) DO UPDATE SET
+    task_seconds = usage.task_seconds + excluded.task_seconds,
+    stored_bytes = greatest(usage.stored_bytes, excluded.stored_bytes)
+"""
+
+_TOTAL = """
+UPDATE accounts_organization SET stored_bytes = (
+    SELECT coalesce(sum(stored_bytes), 0) FROM projects_project WHERE organization_id = %(organization)s
+) WHERE id = %(organization)s
+"""
+
+_IDLE = """
+INSERT INTO usage_usage (organization_id, project, month, stored_bytes)
+SELECT organization_id, slug, %(month)s, stored_bytes FROM projects_project
+WHERE parent_id IS NULL AND stored_bytes > 0 AND slug NOT LIKE '~%%' ON CONFLICT DO NOTHING
+"""
