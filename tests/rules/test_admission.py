@@ -55,3 +55,11 @@ def test_no_limit_is_passed_and_whatever_waits_has_a_reason(projects, slots):
         assert usage.dags[each.seat.dag] <= 20
         assert each.limits.pool == -1 or usage.pools[each.seat.project, "pool"] <= each.limits.pool
     assert len(admitted) == slots or all(obstacle(each, usage) for each in set(crowd) - set(admitted))
+
+
+def test_the_last_slots_are_kept_for_organizations_that_run_nothing():
+    busy, crowd = (
+        Usage([Seat(1, 1, 1, 1, "pool", 1)]),
+        waiting(9) + waiting(9, first=9, organization=2, project=2, run=2),
+    )
+    assert [each.seat.organization for each in admit(crowd, busy, 2, reserve=2)] == [2]
