@@ -131,7 +131,7 @@ class Server:
         self.url, self.log = f"http://127.0.0.1:{self.port}", folder / "output"
         self.environment = {name: value for name, value in os.environ.items() if name != "DAGYARD_EGRESS_ALLOW"}
         self.environment |= {f"DAGYARD_{name}": str(value) for name, value in settings.items()}
-        self.tokens = {}
+        self.tokens, self.visitors = {}, {}
 
     def __enter__(self):
         with self.log.open("w") as log:
@@ -182,10 +182,11 @@ class Server:
 
     def visitor(self, org="acme"):
         """Signed in to the pages."""
-        self.client(org)
-        session = http()
-        session.get(self.sign_in_link(f"owner@{org}.example")).raise_for_status()
-        return session
+        if org not in self.visitors:
+            self.client(org)
+            self.visitors[org] = http()
+            self.visitors[org].get(self.sign_in_link(f"owner@{org}.example")).raise_for_status()
+        return self.visitors[org]
 
     @cached_property
     def operator(self):

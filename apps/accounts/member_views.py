@@ -25,6 +25,7 @@ def _act(request: HttpRequest, by: Standing, here: Q) -> dict[str, Any]:
     """Returns what is to be shown this once."""
     action, pk = posted_action(request)
     if action == "invite":
+        by.require_good_standing()
         fields = cleaned(InvitationForm(request.POST))
         by.require_above(fields["role"])
         if link := members.invite(sender=by.user, place=by.project or by.organization, **fields):

@@ -78,6 +78,10 @@ def role_change(*, membership: Membership, role: str | None) -> None:
     membership.delete()
     if not (left := organization.memberships.filter(user=user)).exists():
         ApiToken.objects.filter(user=user, organization=organization).delete()
+    elif not left.filter(project=None).exists():
+        ApiToken.objects.filter(user=user, project__organization=organization).exclude(
+            project__in=left.values("project")
+        ).delete()
     if user.service_of_id:
         user.delete()
     elif not left.filter(project=None).exists() and (heir := owners.order_by("pk").first()):

@@ -8,7 +8,7 @@ from typing import Any, cast
 from django.http import Http404, HttpRequest
 
 from apps.accounts.models import ApiToken, Organization, User
-from apps.accounts.permissions import ADMINISTER, BELONG, LEAST_ROLE, OWN, VIEW, Permission, rank
+from apps.accounts.permissions import ADMINISTER, LEAST_ROLE, OWN, Permission, rank
 from apps.projects.models import Project
 from dagyard import db
 from dagyard.errors import ForbiddenError
@@ -36,7 +36,9 @@ class Standing:
             raise ForbiddenError(
                 f"It takes the role {least} to {permission.value}. Yours here is {self.role or 'only in a project'}."
             )
-        if self.organization.is_suspended and permission not in (BELONG, VIEW):
+
+    def require_good_standing(self) -> None:
+        if self.organization.is_suspended:
             raise ForbiddenError(f"The organization {self.organization} is suspended. Ask whoever runs the server.")
 
     def require_above(self, role: str) -> None:

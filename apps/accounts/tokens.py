@@ -37,9 +37,10 @@ def token_create(
 def service_token_create(*, by: Standing, name: str, role: str, days: int | None) -> str:
     """Makes the service account if there is none of that name. A second token lets one replace the first."""
     by.require_above(role)
-    place, email = by.project or by.organization.lock(), f"{name}@{by.organization.pk}.service.invalid"
-    user, is_new = User.objects.get_or_create(email=email, service_of=by.organization, defaults={"password": "!"})
-    if is_new:
+    place, email = by.project or by.organization.lock(), f"{name}@service {by.organization.pk}"
+    # With its space, that is no address, so nobody can sign up with it.
+    user, _ = User.objects.get_or_create(email=email, service_of=by.organization, defaults={"password": "!"})
+    if not user.memberships.exists():
         Membership.objects.create(user=user, role=role, **place_fields(place))
     elif not user.memberships.filter(role=role, **place_fields(place)).exists():
         raise ConflictError(f"The organization has a service account {name}, with another role or place.")

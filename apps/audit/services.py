@@ -55,7 +55,8 @@ def note_detail(request: HttpRequest, words: str) -> None:
 
 
 def audit_request(request: HttpRequest, place: Organization | Project, fields: Any, *, refused: bool) -> None:
-    names = [name for name in fields if name != "csrfmiddlewaretoken"][:30] if isinstance(fields, Mapping) else []
+    names = [name for name in fields if name != "csrfmiddlewaretoken"] if isinstance(fields, Mapping) else []
+    names = sorted(names, key=lambda name: name not in _HARMLESS)[:40]
     parts = [f"{name}={str(fields[name])[:250]}" if name in _HARMLESS else name[:50] for name in names]
     detail = ", ".join(filter(None, [getattr(request, "audit_detail", ""), *parts]))
     audit(actor_of(request), place, f"{'refused: ' * refused}{request.method} {request.path}", detail)

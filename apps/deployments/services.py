@@ -19,6 +19,7 @@ from apps.jobs.models import Job
 from apps.jobs.services import job_request
 from apps.projects.models import Dialect, Project
 from dagyard.errors import ConflictError, TooLargeError
+from dagyard_core import limits
 
 
 def active_deployment() -> Deployment | None:
@@ -42,6 +43,8 @@ class Tree(NamedTuple):
 
 def tree_store(project: Project, fill: Callable[[Path], list[str]], *, unwrap: bool = True) -> Tree:
     """`fill` writes the files into a folder, and returns warnings."""
+    if project.organization.stored_bytes > project.organization.quota("storage_mb") * limits.MB + limits.STORAGE_SLACK:
+        raise TooLargeError("The organization is far over its storage quota, so nothing can be deployed.")
     with trees.scratch() as scratch:
         (root := Path(scratch, "tree")).mkdir()
         warnings = fill(root)

@@ -28,6 +28,7 @@ from apps.usage.throttling import count_request
 from dagyard.errors import ForbiddenError
 
 View = Callable[..., HttpResponseBase]
+_OPEN_WHILE_SUSPENDED = ("members", "project_members", "organization_settings")
 
 
 def _admit(request: HttpRequest, org: str, project: str | None, token: ApiToken | None = None) -> Standing:
@@ -36,6 +37,9 @@ def _admit(request: HttpRequest, org: str, project: str | None, token: ApiToken 
         count_request(standing.organization)
     assert request.resolver_match
     standing.require(vars(request.resolver_match.func)["needs"].for_method(request.method))
+    # A suspended organization can still be read, and can still shut people out or undo its deletion.
+    if request.method not in SAFE_METHODS and request.resolver_match.url_name not in _OPEN_WHILE_SUSPENDED:
+        standing.require_good_standing()
     return standing
 
 

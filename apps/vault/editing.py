@@ -11,6 +11,7 @@ from rest_framework import serializers
 from apps.projects.models import Project
 from apps.vault.models import Connection, Secret, Variable
 from apps.vault.services import secret_save
+from dagyard.api import load_json
 from dagyard.errors import InvalidError
 from dagyard_core import connections
 from dagyard_core.masking import MASK, redact, unredact
@@ -44,11 +45,8 @@ class ConnectionBody(serializers.Serializer[Any]):
     extra = _text()
 
     def validate_extra(self, extra: str | None) -> str | None:
-        try:
-            if extra and not isinstance(json.loads(extra), dict):
-                raise serializers.ValidationError("It must be a JSON object.")
-        except (ValueError, RecursionError) as error:
-            raise serializers.ValidationError(f"It is not valid JSON: {error}.") from None
+        if extra and not isinstance(load_json(extra, "The extra"), dict):
+            raise serializers.ValidationError("It must be a JSON object.")
         return extra
 
 
@@ -76,9 +74,12 @@ def edit(model: type[Secret], *, project: Project, key: str, fields: Json, repla
     project.lock()  # Or one of two edits to different fields could be lost.
     row = model.objects.filter(key=key).first()
     value = old = row.reveal(project.wrapped_key) if row else None
-    if model is Connection:
-        value = _connection(fields, old)
-    elif "value" in fields:
-        value = unredact(key, fields["value"], old, is_secret=getattr(row, "is_secret", False))
+    try:
+        if model is Connection:
+            value = _connection(fields, old)
+        elif "value" in fields:
+            value = unredact(key, fields["value"], old, is_secret=getattr(row, "is_secret", False))
+    except ValueError as error:
+        raise InvalidError(str(error)) from None
     more = {"description": fields.get("description"), "is_secret": fields.get("is_secret", False), "replace": replace}
     return secret_save(model, project=project, key=key, value=value, **more)

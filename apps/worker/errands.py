@@ -6,7 +6,6 @@ import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-import msgspec
 from django.conf import settings
 from django.db import connection
 
@@ -50,7 +49,7 @@ def run(sandboxes: Sandboxes, project: Project, errand_pk: int) -> None:
     try:
         version = version_get(errand.version_id) if errand.version_id else None
         with imported(sandboxes, version, questions) if version else _bare(sandboxes, questions) as session:
-            reply = session.order(order["op"], msgspec.Raw, settings.IMPORT_TIMEOUT, **order["body"])
-        waiting.update(reply=questions.masker.mask(bytes(reply).decode()))
+            reply = session.order(order["op"], object, settings.IMPORT_TIMEOUT, **order["body"])
+        waiting.update(reply=json.dumps(questions.masker.mask_value(reply)))
     except ProcessError as error:
         waiting.update(failure=questions.masker.mask(f"The process that was asked {error}.").replace("\0", ""))

@@ -192,8 +192,9 @@ def operator(data: DataFolder, email: str, revoke: bool) -> None:
     """Let a user open the operator's page, which sets quotas and suspends organizations."""
     with _django(data):
         from apps.accounts import services
+        from apps.audit.services import COMMAND_LINE, audit_account
 
-        user = services.user_find(email)
+        audit_account(COMMAND_LINE, user := services.user_find(email), f"{'un' * revoke}made an operator")
         user.is_superuser = not revoke
         user.save(update_fields=["is_superuser"])
 

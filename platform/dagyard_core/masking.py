@@ -14,8 +14,8 @@ from urllib.parse import quote, quote_plus
 MASK = "***"
 SHORTEST = 5  # Hiding every "test" or "1" would garble a log and give the secret away besides.
 _SECRET_NAME = re.compile(
-    "access_key|api_?key|authorization|credential|keyfile_dict|passphrase|passwd|password|private_key|secret"
-    "|service_account|token|webhook_url",
+    "access[-_]?key|api[-_]?key|authorization|connection_string|credential|keyfile_dict|passphrase|passwd|password"
+    "|private[-_]?key|secret|service_account|token|webhook_url",
     re.IGNORECASE,
 )
 
@@ -29,7 +29,7 @@ def _hide(value: Any, name: str, found: list[str]) -> Any:
         return {key: _hide(each, name if is_secret_name(name) else key, found) for key, each in value.items()}
     if isinstance(value, list):
         return [_hide(each, name, found) for each in value]
-    if value is None or not is_secret_name(name):
+    if value is None or isinstance(value, bool) or not is_secret_name(name):
         return value
     found.append(str(value))
     return MASK
@@ -48,22 +48,44 @@ def redact(name: str, text: str, *, is_secret: bool = False) -> tuple[str, list[
     return json.dumps(hidden) if found else text, found
 
 
-def _restore(new: Any, old: Any) -> Any:
-    if isinstance(new, dict) and isinstance(old, dict):
-        return {key: _restore(each, old[key]) if key in old else each for key, each in new.items()}
-    if isinstance(new, list) and isinstance(old, list):
-        return [_restore(each, old[place]) if place < len(old) else each for place, each in enumerate(new)]
+def _restore(new: Any, old: Any, name: str) -> Any:
+    if MASK not in json.dumps(new):
+        return new
+    if isinstance(new, dict):
+        known = old if isinstance(old, dict) else {}
+        return {key: _restore(each, known.get(key), name if is_secret_name(name) else key) for key, each in new.items()}
+    if isinstance(new, list):
+        olds = old if isinstance(old, list) else []
+        shown = [_hide(each, name, []) for each in olds]
+        # An item that is as it was shown may have moved. One that has changed is known only by its place.
+        moved = [shown.index(each) if shown.count(each) == 1 else None for each in new]
+        is_in_place = len(new) == len(olds) and all(found in (None, place) for place, found in enumerate(moved))
+        places = range(len(new)) if is_in_place else moved
+        return [
+            _restore(each, None if place is None else olds[place], name)
+            for each, place in zip(new, places, strict=True)
+        ]
+    if new == MASK and old is None:
+        raise ValueError
     return old if new == MASK else new
 
 
 def unredact(name: str, new: str, old: str | None, *, is_secret: bool = False) -> str:
-    """An edit of what `redact` showed, with the secrets put back wherever their masks are left."""
+    """An edit of what `redact` showed, with the secrets put back wherever their masks are left.
+
+    Raises ValueError if it is not clear which secret a mask stands for.
+    """
     if old is None or MASK not in new or not redact(name, old, is_secret=is_secret)[1]:
         return new
     try:
-        return old if new == MASK else json.dumps(_restore(json.loads(new), json.loads(old)))
+        return old if new == MASK else json.dumps(_restore(json.loads(new), json.loads(old), name))
     except (ValueError, RecursionError):
-        return new
+        if is_secret or is_secret_name(name):  # A new secret may have three stars in it.
+            return new
+        raise ValueError(
+            f"It is not clear which secret each {MASK} stands for. Keep the JSON valid and the names and items around "
+            "them as they were, or type those secrets again."
+        ) from None
 
 
 def _in_base64(secret: str) -> Iterator[str]:
@@ -106,7 +128,10 @@ class Masker:
         self._held = ""
 
     def add(self, secrets: Iterable[str]) -> None:
-        if new := {secret for secret in secrets if len(secret) >= SHORTEST} - self.secrets:
+        if (
+            new := {each for secret in secrets for each in (secret, secret.strip()) if len(each) >= SHORTEST}
+            - self.secrets
+        ):
             self.secrets |= new
             spellings = {*self._spellings, *(spelling for secret in new for spelling in _spellings(secret))}
             self._spellings = sorted(spellings, key=len, reverse=True)
@@ -115,6 +140,19 @@ class Masker:
         for spelling in self._spellings:
             text = text.replace(spelling, MASK)
         return text
+
+    def mask_value(self, value: Any, depth: int = 0) -> Any:
+        """Of JSON. What is under a key named like a secret is hidden too."""
+        if depth > 10:
+            return MASK
+        if isinstance(value, dict):
+            return {
+                self.mask(key): MASK if each and is_secret_name(key) else self.mask_value(each, depth + 1)
+                for key, each in value.items()
+            }
+        if isinstance(value, list):
+            return [self.mask_value(each, depth + 1) for each in value]
+        return self.mask(value) if isinstance(value, str) else MASK if str(value) in self.secrets else value
 
     def feed(self, text: str) -> str:
         """The part of the stream that is safe to show so far."""

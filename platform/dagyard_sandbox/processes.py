@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 _PAGE = os.sysconf("SC_PAGE_SIZE")
 _ROUNDS = 50
+SERVERS, LEFTOVERS = 0, -1
 
 
 class Process(NamedTuple):
@@ -19,6 +20,7 @@ class Process(NamedTuple):
     session: int
     threads: int
     resident: int
+    size: int
 
 
 class ProcessTable:
@@ -44,12 +46,20 @@ class ProcessTable:
                 os.close(descriptor)
         return []
 
-    def grouped(self, leaders: Collection[int]) -> dict[int, list[Process]]:
-        """Each under the leader of its session or of an ancestor's, and the rest under 0."""
-        everyone = {}
-        for pid in map(int, self._list(".")):
-            if stat := self._read(f"{pid}/stat").rpartition(b")")[2].split():
-                everyone[pid] = Process(pid, int(stat[1]), int(stat[3]), int(stat[17]), int(stat[21]) * _PAGE)
+    def _process(self, pid: int) -> Process | None:
+        stat = self._read(f"{pid}/stat").rpartition(b")")[2].split()
+        return (
+            Process(pid, int(stat[1]), int(stat[3]), int(stat[17]), int(stat[21]) * _PAGE, int(stat[20]))
+            if stat
+            else None
+        )
+
+    def pids(self) -> list[int]:
+        return list(map(int, self._list(".")))
+
+    def grouped(self, leaders: Collection[int], servers: Collection[int]) -> dict[int, list[Process]]:
+        """Each under the leader of its session or of an ancestor's, or else under SERVERS or LEFTOVERS."""
+        everyone = {each.pid: each for each in map(self._process, self.pids()) if each}
         groups: dict[int, list[Process]] = {}
         for process in everyone.values():
             ancestor = process
@@ -57,15 +67,19 @@ class ProcessTable:
                 if ancestor.session in leaders or ancestor.parent not in everyone:
                     break
                 ancestor = everyone[ancestor.parent]
-            groups.setdefault(ancestor.session if ancestor.session in leaders else 0, []).append(process)
+            is_ours = process.pid in servers or (process.parent in servers and process.parent != 1)  # 1 takes orphans.
+            key = ancestor.session if ancestor.session in leaders else SERVERS if is_ours else LEFTOVERS
+            groups.setdefault(key, []).append(process)
         return groups
 
     def memory(self, process: Process) -> int:
         """Its share of what it has in common with its forks, and no file's cache. This is slow to find."""
-        sizes = re.findall(rb"(?m)^(?:Pss_Anon|Pss_Shmem|SwapPss): +(\d+)", self._read(f"{process.pid}/smaps_rollup"))
-        if len(sizes) == 3:
-            return sum(map(int, sizes)) * 1024
-        return process.resident if self._read(f"{process.pid}/stat") else 0
+        sizes = re.findall(rb"(?m)^(?:Pss_Anon|Pss_Shmem): +(\d+)", self._read(f"{process.pid}/smaps_rollup"))
+        now, parent = self._process(process.pid), self._process(process.parent)
+        # Between vfork and exec, a child has its parent's very memory.
+        if not now or (parent and (parent.resident, parent.size) == (now.resident, now.size)):
+            return 0
+        return min(now.resident, sum(map(int, sizes)) * 1024) if len(sizes) == 2 else now.resident
 
     def written(self, process: Process) -> int:
         """To any disk, by it and by its children that have ended."""

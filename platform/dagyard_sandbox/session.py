@@ -9,6 +9,7 @@ import os
 import select
 import signal
 import socket
+import struct
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -138,11 +139,17 @@ class Session:
     def detach(self) -> ForkServer:
         """Turn the process into a fork server that outlives this session."""
         self.order("serve", type(None), PATIENCE_SECONDS)
+        assert self._links
+        if not self._charge.pid:  # Its fork server has not been heard from yet.
+            self._links[1].settimeout(PATIENCE_SECONDS)
+            with suppress(OSError, struct.error):
+                (self._charge.pid,) = wire.PID.unpack(self._links[1].recv(wire.PID.size))
         self._signal(wire.DISOWN)
         with self._lock:
-            assert self._links
             (channel, lifeline), self._links = self._links, None
         lifeline.close()
+        if self._ward:
+            self._ward.servers.add(self._charge.pid)
         self.kill()
         return ForkServer(channel, self._ward)
 

@@ -10,13 +10,12 @@ import logging
 import threading
 import time
 from collections import defaultdict
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from dagyard_core import limits
 from dagyard_core.limits import MB
-from dagyard_sandbox.processes import Process, ProcessTable
+from dagyard_sandbox.processes import LEFTOVERS, SERVERS, Process, ProcessTable
 from dagyard_sandbox.ration import Ration
 
 log = logging.getLogger(__name__)
@@ -42,36 +41,49 @@ class Ward:
 
     table: ProcessTable
     ration: Ration
+    servers: set[int]  # Its fork servers, and what it started with.
     charges: set[Charge] = field(default_factory=set)
+    leftovers: Charge = field(default_factory=lambda: Charge(pid=LEFTOVERS))  # All that has cut loose from its task.
+    known: set[int] = field(default_factory=set)  # The processes at the last look.
 
     def add(self, charge: Charge) -> None:
+        charge.written = 0 if self.ration.organization in warden.excess else None
         self.charges.add(charge)
         warden.wake()
 
-    def groups(self) -> Iterator[_Group]:
-        charges = {charge.pid: charge for charge in self.charges.copy() if charge.pid}
-        for leader, processes in self.table.grouped(charges).items():
-            yield _Group(self, charges.get(leader), processes)
+    def processes(self) -> dict[int, list[Process]]:
+        return self.table.grouped({charge.pid for charge in self.charges.copy() if charge.pid}, self.servers.copy())
+
+    def groups(self) -> list[_Group]:
+        charges, found = (
+            {each.pid: each for each in (*self.charges.copy(), self.leftovers) if each.pid},
+            self.processes(),
+        )
+        known, self.known = self.known, {each.pid for group in found.values() for each in group}
+        return [
+            _Group(self, charges.get(key), group, known) for key, group in found.items() if key in (SERVERS, *charges)
+        ]
 
 
 class _Group(NamedTuple):
-    """With no charge: the fork servers, and what tasks have left running."""
+    """With no charge, the fork servers."""
 
     ward: Ward
     charge: Charge | None
     processes: list[Process]
+    known: set[int]
 
     def resident(self) -> int:
         return sum(process.resident for process in self.processes)
 
     def memory(self) -> int:
-        return sum(map(self.ward.table.memory, self.processes))
+        """A process that has just begun may still show its parent's."""
+        return sum(self.ward.table.memory(each) for each in self.processes if each.pid in self.known)
 
     def kill(self, reason: str) -> None:
         for charge in [self.charge] if self.charge else self.ward.charges.copy():
             charge.verdict = charge.verdict or f"was killed{'' if self.charge else ' with its sandbox'}: {reason}"
-        leaders = [self.charge.pid] if self.charge else []
-        self.ward.table.kill(lambda: self.ward.table.grouped(leaders).get(sum(leaders), []))
+        self.ward.table.kill(lambda: self.ward.processes().get(self.charge.pid if self.charge else SERVERS, []))
 
 
 class Warden:
@@ -84,7 +96,7 @@ class Warden:
     def open(self, proc: int, ration: Ration) -> Ward:
         if self._thread.acquire(blocking=False):
             threading.Thread(target=self._run, name="warden", daemon=True).start()
-        self.wards.add(ward := Ward(ProcessTable(proc), ration))
+        self.wards.add(ward := Ward(table := ProcessTable(proc), ration, set(table.pids())))
         self.opened[ration.project] = ration
         return ward
 

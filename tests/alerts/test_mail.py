@@ -248,9 +248,9 @@ def test_the_articles_coffee_reminder_and_late_report(server, mailbox):
     assert body_of(mail) == "On offer on 2021-01-02: ['kenya', 'sumatra']\n"
     assert [each.get_filename() for each in mail.iter_attachments()] == ["things.json"]
     project.unpause("report")  # Its first 16 runs wait for a file, and years more wait for them.
-    assert mailbox.subjects("reports@example.com") == [
-        "16 or more catch-up or backfill runs of report began past the SLA"
-    ]
+    subjects = mailbox.subjects("reports@example.com")
+    project.pause("report")
+    assert subjects == ["16 or more catch-up or backfill runs of report began past the SLA"]
 
 
 def test_the_smtp_providers_operator_and_notifier_need_no_connection(server, mailbox):

@@ -77,3 +77,17 @@ def test_a_secret_is_masked_in_base64_wherever_it_falls(secret, before, after):
 def test_a_files_keys_and_named_secrets_are_found():
     content = b'user: me\r\napi_key: "k-12345"\r\n' + b"A" * 64 + b"\r\n"
     assert secrets_in_file(content)[1:] == ["k-12345", "A" * 64]
+
+
+def test_an_edit_keeps_each_secret_with_its_own_item_or_is_refused():
+    first, second = {"host": "staging", "password": "one"}, {"host": "live", "password": "two"}
+    stored, shown = json.dumps([first, second]), [each | {"password": "***"} for each in (first, second)]
+    for edit, expected in (
+        (shown[1:], [second]),
+        (shown[::-1], [second, first]),
+        ([shown[0], shown[1] | {"host": "new"}], [first, second | {"host": "new"}]),
+    ):
+        assert json.loads(unredact("hosts", json.dumps(edit), stored)) == expected
+    for unclear in (json.dumps(shown) + ",", json.dumps({"all": shown}), json.dumps([shown[1] | {"host": "new"}])):
+        with pytest.raises(ValueError, match="not clear which secret"):
+            unredact("hosts", unclear, stored)

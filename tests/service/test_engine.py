@@ -345,3 +345,19 @@ def test_a_full_worker_fits_the_usual_limit_on_open_files(tmp_path):
                 BashOperator.partial(task_id="t").expand(bash_command=[command] * 80)
         """)
         assert project.run("wide").state == "success"
+
+
+def test_a_pools_workers_die_of_sigterm_as_any_process_does(project):
+    project.deploy("""
+        import multiprocessing
+        with DAG("pooled", schedule=None):
+            @task
+            def work():
+                (child := multiprocessing.Process(target=time.sleep, args=[60])).start()
+                time.sleep(0.5)
+                child.terminate()
+                child.join()
+                return child.exitcode
+            work()
+    """)
+    assert project.run("pooled").xcom("work") == -15

@@ -111,6 +111,14 @@ def test_a_project_or_a_task_can_ask_for_more_memory_within_the_quota(small):
                     os.fork() or time.sleep(1) or os._exit(0)
                 time.sleep(1)
             share()
+        with DAG("spawns", schedule=None):
+            @task
+            def spawn():
+                import subprocess
+                held = b"x" * 130 * 2**20
+                for _ in range(400):
+                    subprocess.run("true")
+            spawn()
         with DAG("together", schedule=None):
             task(lambda: (b"x" * 180 * 2**20, wait_for("go"))[1], task_id="smaller")()
             task(lambda: (b"x" * 380 * 2**20, time.sleep(60))[1], task_id="larger")()
@@ -121,6 +129,9 @@ def test_a_project_or_a_task_can_ask_for_more_memory_within_the_quota(small):
     assert run.states() == {"within": "success", "beyond": "failed"}
     assert "memory limit of 500 MB, which is its organization's whole quota" in run.log("beyond")
     project.run("forks").succeeded()
+    project.run("spawns").succeeded()
+    hog = 'setsid -f python -c \'import ctypes, time; ctypes.CDLL(None).prctl(15, b"left-behind"); a = b"x" * 300_000_000; time.sleep(600)\' >&- 2>&-'
+    project.shell(f"{hog}; sleep 1; while grep -qsx left-behind /proc/[0-9]*/comm; do sleep 0.1; done").succeeded()
     assert "quota of 500 MB" in project.own("PATCH", "", 400, task_memory_mb=501)["detail"]
     project.own("PATCH", "", task_memory_mb=450)
     project.run("plain").succeeded()

@@ -111,7 +111,8 @@ def test_secret_files_appear_at_their_paths_masked_and_never_on_the_disk(project
         assert add(path, b"x").status_code in (400, 409), path
     assert add("/run/large", b"x" * (2**20 + 1)).status_code == 413
     project.own("DELETE", "/secret-files/data/binary", 204)
-    assert project.shell("echo $(ls /data)").xcom("run") == ""
+    project.own("DELETE", "/secret-files/opt/airflow/dags/config.ini", 204)
+    assert project.shell("echo $(ls /data; cat dags/config.ini)").xcom("run") == "sample"
 
 
 @pytest.mark.usefixtures("networked")

@@ -24,11 +24,13 @@ def place(encoded: str) -> None:
         for path in json.loads(_RECORD.read_bytes()) if _RECORD.is_file() else ():
             if path not in files and _is_ours(path):
                 os.unlink(path)
+                if os.path.lexists(f"{path}.replaced"):
+                    os.rename(f"{path}.replaced", path)
     for path, content in files.items():
         (kept := Path(wire.SECRET_FILES + path)).parent.mkdir(parents=True, exist_ok=True)
         kept.write_bytes(base64.b64decode(content))
         kept.chmod(0o400)
-        if not _is_ours(path):
+        if not _is_ours(path) and not os.path.isdir(path):
             with suppress(OSError):  # A task has closed the folder, or another sandbox has just made the link.
                 os.makedirs(os.path.dirname(path), exist_ok=True)
                 if os.path.lexists(path):

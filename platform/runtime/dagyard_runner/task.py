@@ -175,7 +175,12 @@ def _interruptible(task: BaseOperator, limit: timedelta | None) -> Iterator[None
     def terminate(*_: object) -> None:
         raise AirflowTaskTerminated("The task was stopped.")
 
+    def spare_the_child() -> None:  # A pool ends its workers with SIGTERM, and waits for them to die.
+        if signal.getsignal(signal.SIGTERM) is terminate:
+            signal.signal(signal.SIGTERM, signal.SIG_DFL)
+
     signal.signal(signal.SIGTERM, terminate)
+    os.register_at_fork(after_in_child=spare_the_child)
     try:
         message = f"The task ran past its execution_timeout of {task.execution_timeout}."
         with timeout(max(limit.total_seconds(), 1e-6), message) if limit else nullcontext():

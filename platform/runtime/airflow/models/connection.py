@@ -51,7 +51,8 @@ class Connection(Table, columns="conn_id"):
             from dagyard_runner import tunnels
 
             rest = {name: each for name, each in found.extra_dejson.items() if name != connections.TUNNEL}
-            found.host, found.port, found.extra = "127.0.0.1", tunnels.near_port(ssh), json.dumps(rest)
+            scheme = "".join((found.host or "").rpartition("://")[:2])
+            found.host, found.port, found.extra = f"{scheme}127.0.0.1", tunnels.near_port(ssh), json.dumps(rest)
         return found
 
     def tunnel(self) -> tuple[str, ...] | None:
@@ -61,7 +62,7 @@ class Connection(Table, columns="conn_id"):
 
         if not (self.host and self.port):
             raise AirflowException(f"The Connection {self.conn_id} has an SSH tunnel, so it needs a host and a port.")
-        return tunnels.command(self.as_stored(bastion), self.host, self.port)
+        return tunnels.command(self.as_stored(bastion), self.host.rpartition("://")[2].rstrip("/"), self.port)
 
     @classmethod
     def as_stored(cls, conn_id: str) -> Connection:
