@@ -8,12 +8,14 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent / "tests"))
 
+import history
+from browsing import chromium, tab
 from git_servers import GitServers
 from receivers import Mailbox
 from support import Project, Run, Server, code, free_port, http, moment, says, until
@@ -62,33 +64,48 @@ def lateness(server: Server) -> Figures:
 
 @benchmark
 def pages(server: Server) -> Figures:
-    visitor = server.visitor()
-    for scale in (1, 10):
-        end = datetime(2024, 1, 1) + timedelta(hours=100 * scale - 1)
-        files = {
-            f"dags/f{n}.py": code(f'with DAG("d{n}"):\n    EmptyOperator(task_id="t")') for n in range(100 * scale)
-        }
-        files["dags/big.py"] = code(f"""
-            import datetime
-            with DAG("history", schedule="@hourly", start_date=datetime.datetime(2024, 1, 1), end_date={end!r}):
-                EmptyOperator(task_id="t")
-            with DAG("wide", schedule=None):
-                loud = BashOperator(task_id="loud", bash_command="seq {100_000 * scale}")
-                loud >> [EmptyOperator(task_id=f"t{{n}}") for n in range({500 * scale})]
-        """)
-        project = server.project()
-        yield f"deploy {100 * scale} files", milliseconds(project.deploy, files)
-        project.unpause("history")
-        until(lambda p=project, n=100 * scale: p.get("/dags/history/dagRuns", state="success")["total_entries"] == n)
-        run = project.run("wide")
-        for name, page, path in [
-            (f"{100 * scale} DAGs", project.page, "/dags"),
-            (f"{100 * scale} runs", f"{project.page}/dags/history", "/dags/history/dagRuns"),
-            (f"{500 * scale} tasks", run.page, f"{run.path}/taskInstances"),
-            (f"a log of {100_000 * scale} lines", f"{run.page}/tasks/loud", f"{run.path}/taskInstances/loud/logs/1"),
-        ]:
-            yield f"page, {name}", milliseconds(visitor.get, page, repeat=5)
-            yield f"API v1, {name}", milliseconds(project.http.get, f"{project.api}/v1{path}", repeat=5)
+    """The 95th percentile of 20 requests, in a project with 1,000 DAGs and a million task instances."""
+    project, visitor = history.deploy(server.project(), 1000), server.visitor()
+    history.fill(project, 1, 100)
+    server.shell("from django.db import connection; connection.cursor().execute('VACUUM ANALYZE')")
+    urls = {f"/{path}": f"{project.page}/{path}".rstrip("/") for path in history.PAGES}
+    urls |= {
+        f"API {path}": f"{project.api}/v2{path}" for path in ("/dags", "/dags/dag_0003/dagRuns", "/dags/~/dagRuns")
+    }
+    for name, url in urls.items():
+        get = (project.http if "API" in name else visitor).get
+        get(url).raise_for_status()
+        yield name, sorted(milliseconds(get, url) for _ in range(20))[18]
+
+
+@benchmark
+def large(server: Server) -> Figures:
+    """A DAG of 2,000 tasks, and a log of a million lines."""
+    project, visitor = server.project(), server.visitor()
+    run = project.deploy("""
+        import random
+        with DAG("large", schedule=None):
+            tasks, chance = [BashOperator(task_id="loud", bash_command="seq 1000000")], random.Random(1)
+            for n in range(1999):
+                parents = chance.sample(tasks[-100:], min(2, len(tasks)))
+                tasks.append(parents >> EmptyOperator(task_id=f"task_{n}"))
+    """).run("large")
+    with chromium() as browser, tab(browser, visitor) as page:
+        page.goto(project.page)
+
+        def open_graph() -> None:
+            page.goto(f"{run.page}/graph")
+            page.locator(".graph a").last.hover()
+
+        yield "its graph in Chromium, until a task can be pointed at", milliseconds(open_graph)
+    for name, url in {
+        "graph": f"{run.page}/graph",
+        "grid": f"{project.page}/dags/large",
+        "run": run.page,
+        "timeline": f"{run.page}/timeline",
+        "log": f"{run.page}/tasks/loud",
+    }.items():
+        yield f"its {name}, median of 5", milliseconds(visitor.get, url, repeat=5)
 
 
 @benchmark
@@ -239,4 +256,4 @@ if __name__ == "__main__":
         settings = {"EGRESS_ALLOW": f"127.0.0.1:{GIT_PORTS['git_http']}", "EMAIL_URL": f"smtp://127.0.0.1:{MAIL_PORT}"}
         with tempfile.TemporaryDirectory() as folder, Server(Path(folder), **settings) as running:
             for what, figure in BENCHMARKS[chosen](running):
-                print(f"{chosen:10}{what:44}{figure:10.1f}", flush=True)
+                print(f"{chosen:10}{what:56}{figure:10.1f}", flush=True)

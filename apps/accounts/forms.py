@@ -1,10 +1,12 @@
 from __future__ import annotations
 
+import functools
 from typing import Any
+from zoneinfo import available_timezones
 
 from django import forms
 
-from apps.accounts.models import validate_slug
+from apps.accounts.models import User, validate_slug
 from apps.accounts.permissions import Role
 
 
@@ -33,3 +35,12 @@ class TokenForm(forms.Form):
     def __init__(self, data: Any, places: list[str]) -> None:
         super().__init__(data)
         self.fields["place"].choices = zip(places, places, strict=True)  # type: ignore[attr-defined]
+
+
+class PreferencesForm(forms.ModelForm[User]):
+    time_zone = forms.ChoiceField(
+        choices=functools.cache(lambda: [(name, name) for name in sorted(available_timezones())])
+    )
+
+    class Meta:
+        model, fields = User, ["time_zone", "theme"]

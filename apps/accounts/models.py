@@ -38,6 +38,10 @@ class UserManager(BaseUserManager["User"]):
 class User(AbstractBaseUser, PermissionsMixin):
     email = models.EmailField(unique=True)
     is_active = models.BooleanField(default=True)
+    time_zone = models.CharField(max_length=64, default="UTC")
+    theme = models.CharField(
+        max_length=5, blank=True, choices=[("", "As the device"), ("light", "Light"), ("dark", "Dark")]
+    )
     service_of = models.ForeignKey(
         "Organization", models.CASCADE, null=True, blank=True, related_name="+", help_text="Empty for a person."
     )

@@ -17,7 +17,7 @@ from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_GET, require_POST
 
 from apps.accounts import adapters, members, services, tokens
-from apps.accounts.forms import TokenForm
+from apps.accounts.forms import PreferencesForm, TokenForm
 from apps.accounts.models import ApiToken, Organization, User
 from apps.accounts.standing import standing_in
 from apps.audit.services import actor_of, audit
@@ -74,6 +74,8 @@ def _act(request: HttpRequest, user: User, form: TokenForm) -> str | None:
     if action == "revoke_token":
         (token := get_object_or_404(ApiToken, user=user, pk=pk)).delete()
         audit(actor_of(request), token.project or token.organization, "revoked a token", token.name)
+    elif action == "prefer":
+        User.objects.filter(pk=user.pk).update(**cleaned(PreferencesForm(request.POST)))
     elif action == "leave":
         members.role_change(membership=(membership := get_object_or_404(user.memberships, pk=pk)), role=None)
         audit(actor_of(request), membership.project or membership.organization, "left")
@@ -96,6 +98,7 @@ def account_page(request: HttpRequest) -> HttpResponse:
     context = {
         "form": TokenForm(None, sorted(places)),
         "secret": secret,
+        "preferences": PreferencesForm(instance=user),
         "memberships": memberships,
         "tokens": ApiToken.objects.filter(user=user).select_related("organization", "project").order_by("-pk"),
         "has_second_factor": is_mfa_enabled(user),

@@ -3,7 +3,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from django.db.models import Q, QuerySet
+from django.db.models import QuerySet
 from rest_framework import serializers
 from rest_framework.request import Request
 from rest_framework.response import Response
@@ -11,7 +11,7 @@ from rest_framework.response import Response
 from apps.airflow_api.base import AirflowView, Json, compared, one_of, ranges
 from apps.airflow_api.runs import describe_run
 from apps.dags.selectors import dag_get
-from apps.runs.editing import Selection, Target, instances_clear, instances_mark
+from apps.runs.editing import Selection, Target, instances_clear, instances_mark, runs_around
 from apps.runs.models import DagRun, TaskInstance
 from apps.runs.selectors import instance_get, run_get
 from dagyard.api import validated
@@ -62,13 +62,7 @@ class Marking(_Reach):
 
 
 def _around(run: DagRun, body: Json) -> QuerySet[DagRun]:
-    chosen = Q(pk=run.pk)
-    for name, lookup in (("include_past", "logical_date__lt"), ("include_future", "logical_date__gt")):
-        if body.get(name):
-            if not run.logical_date:
-                raise InvalidError(f"{name} needs a run that has a logical date.")
-            chosen |= Q(**{lookup: run.logical_date})
-    return DagRun.objects.filter(chosen, dag=run.dag_id)
+    return runs_around(run, past=bool(body.get("include_past")), future=bool(body.get("include_future")))
 
 
 class InstanceView(AirflowView):
@@ -92,6 +86,7 @@ class InstanceView(AirflowView):
             "pool_slots": instance.pool_slots,
             "queue": instance.queue,
             "priority_weight": instance.priority,
+            "note": instance.note,
         }
         if self.v1:
             return common | {"execution_date": self.date(run.logical_date)}

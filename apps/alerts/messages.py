@@ -5,7 +5,7 @@ from __future__ import annotations
 import html
 import re
 from dataclasses import dataclass, field, replace
-from datetime import datetime, timedelta
+from datetime import datetime
 from urllib.parse import urlencode
 
 from django.conf import settings
@@ -61,16 +61,6 @@ class Alert:
         parts = (self.title, facts.strip(), self.error, self.log and f"The end of its log:\n{self.log}", self.url)
         body = render_to_string("alerts/mail.html", {"alert": self, "facts": list(self.facts.items())})
         return Mail(to, f"[{self.project}] {self.title}", body.strip(), "\n\n".join(filter(None, parts)) + "\n")
-
-
-def span(delta: timedelta) -> str:
-    minutes, seconds = divmod(max(0, round(delta.total_seconds())), 60)
-    hours, minutes = divmod(minutes, 60)
-    days, hours = divmod(hours, 24)
-    parts = [
-        f"{count} {unit}" for count, unit in ((days, "d"), (hours, "h"), (minutes, "min"), (seconds, "s")) if count
-    ]
-    return " ".join(parts[:2]) or "under 1 s"
 
 
 def clock(moment: datetime) -> str:

@@ -8,10 +8,11 @@ from datetime import datetime, timedelta
 from django.db.models import Count, Max, Min, Q
 
 from apps.alerts.incidents import incident_of, open_with, rules_for
-from apps.alerts.messages import about_run, clock, span
+from apps.alerts.messages import about_run, clock
 from apps.alerts.models import Deadline, Rule, SlaMiss
 from apps.alerts.outbox import mail_put
 from apps.dags.selectors import Version, version_get
+from apps.dags.wording import span
 from apps.projects.models import Project
 from apps.runs.endings import callback_request
 from apps.runs.models import DagRun

@@ -14,11 +14,12 @@ from django.db.models import Q, QuerySet
 
 from apps.alerts import incidents
 from apps.alerts.incidents import incident_of, open_with
-from apps.alerts.messages import Alert, about_project, about_run, clock, span
+from apps.alerts.messages import Alert, about_project, about_run, clock
 from apps.alerts.models import Rule
 from apps.assets.models import Asset, AssetEvent
 from apps.dags.models import Dag
 from apps.dags.selectors import durations
+from apps.dags.wording import span
 from apps.projects.models import Project
 from apps.runs.models import DagRun
 from dagyard_core.limits import MB
@@ -113,7 +114,7 @@ def _asset_stale(project: Project, rule: Rule, now: datetime) -> datetime:
     last = AssetEvent.objects.filter(asset__in=assets_of(rule)).order_by("pk").last()
     due = (last.created_at if last else rule.created_at) + limit
     alert = about_project(
-        project, rule.event, f"{rule.asset} has not been updated for {span(limit)}", project.url("dags")
+        project, rule.event, f"{rule.asset} has not been updated for {span(limit)}", project.url("assets")
     )
     facts = {"Last update": clock(last.created_at) if last else "None", "Late by": span(now - due)}
     _hold(project, rule, rule.asset, replace(alert, facts=facts) if due <= now else None)

@@ -27,6 +27,9 @@ class AssetEvent(TenantModel):
     source = models.ForeignKey(TaskInstance, models.SET_NULL, null=True, related_name="+")
     created_at = models.DateTimeField(auto_now_add=True)
 
+    class Meta:
+        indexes = [models.Index(fields=["asset", "id"], name="event_history")]
+
 
 class Subscription(TenantModel):
     """A key in the condition of a DAG's current version."""

@@ -15,8 +15,8 @@ from dagyard import db
 # The fields of a request whose values are kept. Of any other, only the name is.
 _HARMLESS = frozenset(
     """action airflow_version branch channels conn_type connection_id dag_id dag_run_id dags_folder days delete dialect
-    dry_run email event export from_date is_paused key kind locked logical_date minutes name new_state path paused
-    python role slots slug state task_ids task_memory_mb to_date""".split()  # noqa: SIM905
+    do dry_run email event export from_date is_paused key kind locked logical_date minutes name new_state path paused
+    python role slots slug state task task_ids task_memory_mb to_date""".split()  # noqa: SIM905
 )
 _LONGEST = 1000
 

@@ -24,6 +24,8 @@ class Dag(TenantModel):
     display_name = models.TextField()
     description = models.TextField(null=True)
     schedule_summary = models.TextField()
+    schedule_words = models.TextField(db_default="")
+    outlets = JSONTextField(null=True)
     tags = JSONTextField(default=list)
     owners = JSONTextField(default=list)
     max_active_runs = models.IntegerField()

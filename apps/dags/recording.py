@@ -16,6 +16,7 @@ from apps.dags.differences import differences
 from apps.dags.models import Dag, DagVersion
 from apps.dags.reports import FileReport, settle_claims
 from apps.dags.reuse import ingredients
+from apps.dags.wording import in_words
 from apps.deployments.models import Build, DagFile, Deployment
 from apps.deployments.services import active_deployment
 from apps.jobs.models import Job
@@ -28,6 +29,7 @@ REPARSE_INTERVAL = timedelta(minutes=5)
 _COPIED = [
     "version", "is_active", "has_import_error", "file", "display_name", "description", "schedule_summary", "tags",
     "owners", "max_active_runs", "max_active_tasks", "parsed_at", "is_planned", "check_at", "has_watchers",
+    "schedule_words", "outlets",
 ]  # fmt: skip
 
 
@@ -184,6 +186,7 @@ def _describe(dag: Dag, path: str, spec: DagSpec, now: datetime) -> None:
     dag.is_active, dag.has_import_error, dag.file, dag.parsed_at = True, False, path, now
     dag.display_name, dag.description = spec.display_name or spec.dag_id, spec.description
     dag.schedule_summary, dag.tags, dag.owners = spec.schedule.summary, spec.tags, spec.owners
+    dag.schedule_words, dag.outlets = in_words(spec.schedule), spec.outlets or None
     if dag.pk and dag.max_active_runs != spec.max_active_runs:
         dag.check_at = now
     dag.max_active_runs, dag.max_active_tasks = spec.max_active_runs, spec.max_active_tasks

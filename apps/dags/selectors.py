@@ -52,6 +52,14 @@ class Version:
         return self.spec.shape()
 
     @functools.cached_property
+    def in_reading_order(self) -> list[str]:
+        """Upstream before downstream, with a group's tasks together."""
+        places, firsts = {task_id: place for place, task_id in enumerate(self.graph.order)}, dict[str, int]()
+        for task_id, place in places.items():
+            firsts |= {group: place for group in self.graph.tasks[task_id].groups if group not in firsts}
+        return sorted(places, key=lambda each: (*map(firsts.__getitem__, self.graph.tasks[each].groups), places[each]))
+
+    @functools.cached_property
     def slas(self) -> dict[float, list[str]]:
         """The tasks that have each."""
         found: dict[float, list[str]] = {}

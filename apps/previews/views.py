@@ -44,7 +44,7 @@ def _create(request: HttpRequest, project: Project, form: PreviewForm) -> str:
         **fields,
         **shared,
     )
-    return preview.url("deployment", deployment.number) if deployment else preview.url("dags")
+    return preview.url("deployment", deployment.number) if deployment else preview.url("home")
 
 
 @project_page

@@ -56,7 +56,7 @@ def project_new(request: HttpRequest, organization: Organization) -> HttpRespons
     except InvalidError as error:
         messages.error(request, str(error))
         return redirect("projects")
-    return redirect(project.url("dags"))
+    return redirect(project.url("home"))
 
 
 @require_POST

@@ -17,7 +17,7 @@ from apps.dags.selectors import Version, version_get
 from apps.runs import deferrals
 from apps.runs.models import DagRun, Pool, describe_run
 from dagyard import db
-from dagyard_core.admission import Candidate, Limits, Seat, Usage, admit, obstacle
+from dagyard_core.admission import Candidate, Limits, Obstacle, Seat, Usage, admit, obstacle
 from dagyard_core.limits import STORAGE_SLACK
 from dagyard_core.spec import DEFAULT_POOL, TaskSpec
 
@@ -121,7 +121,7 @@ def claim_of(instance: Any, run: Any, version: Version, **revisions: Any) -> Cla
     )
 
 
-def obstacles(run: DagRun) -> dict[str, str | None]:
+def obstacles(run: DagRun) -> dict[str, Obstacle | None]:
     """For each lane in which the run has a ready task, what keeps the first of them from starting."""
     lanes = db.query(_LANES, depth=1, first=run.pk, last=run.pk, lock=False, **settings.QUOTAS)
     usage = _usage(lanes)

@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 
 from django.db import transaction
-from django.db.models import F, QuerySet
+from django.db.models import F, Q, QuerySet
 from django.utils import timezone
 
 from apps.dags.models import Dag
@@ -21,6 +21,7 @@ from apps.runs.endings import Ending, instances_stop, runs_end
 from apps.runs.models import DagRun, TaskInstance, XCom
 from apps.runs.resets import instances_reset, run_reopen
 from apps.runs.scheduling import dag_schedule
+from dagyard.errors import InvalidError
 from dagyard_core.graph import Graph
 from dagyard_core.states import FAILURES, RunState, TaskState
 from dagyard_core.wire import MARKS_KEY
@@ -59,6 +60,16 @@ class Selection:
             for instance in instances.filter(task_id__in={task_id for task_id, _ in wanted})
             if not wanted.isdisjoint({(instance.task_id, None), (instance.task_id, instance.map_index)})
         ]
+
+
+def runs_around(run: DagRun, *, past: bool, future: bool) -> QuerySet[DagRun]:
+    chosen = Q(pk=run.pk)
+    for is_wanted, lookup in ((past, "logical_date__lt"), (future, "logical_date__gt")):
+        if is_wanted:
+            if not run.logical_date:
+                raise InvalidError("Only a run that has a logical date has a past and a future.")
+            chosen |= Q(**{lookup: run.logical_date})
+    return DagRun.objects.filter(chosen, dag=run.dag_id)
 
 
 def _lock(runs: QuerySet[DagRun]) -> list[DagRun]:

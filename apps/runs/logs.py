@@ -83,6 +83,13 @@ class LogWriter:
         return Piece(end, file=default_storage.save(f"{self._project_id}/logs/{uuid4().hex}.gz", packed))
 
 
+def text_of(chunk: LogChunk) -> str:
+    if not chunk.file:
+        return chunk.text
+    with default_storage.open(chunk.file) as file:
+        return gzip.decompress(file.read()).decode()
+
+
 class Log:
     def __init__(self, instance: TaskInstance, try_number: int) -> None:
         self._chunks: QuerySet[LogChunk] = LogChunk.objects.filter(instance=instance, try_number=try_number)
@@ -94,10 +101,7 @@ class Log:
         """The text from `start` on, a little at a time."""
         while chunks := list(self._chunks.filter(end__gt=start).order_by("end")[:100]):
             for chunk in chunks:
-                text = chunk.text
-                if chunk.file:
-                    with default_storage.open(chunk.file) as file:
-                        text = gzip.decompress(file.read()).decode()
+                text = text_of(chunk)
                 yield text[max(0, len(text) - (chunk.end - start)) :]
                 start = chunk.end
 

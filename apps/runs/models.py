@@ -44,6 +44,8 @@ class DagRun(TenantModel):
         ]
         indexes = [
             models.Index(fields=["dag", "id"], name="run_history"),
+            models.Index(fields=["project", "id"], name="run_of_project"),
+            models.Index(fields=["project", "state", "id"], name="run_not_well", condition=~Q(state="success")),
             models.Index(fields=["timeout_at"], name="run_timeout", condition=Q(timeout_at__isnull=False)),
             models.Index(fields=["dag", "state"], name="run_active", condition=Q(state__in=ACTIVE_RUN_STATES)),
         ]
@@ -108,6 +110,8 @@ class TaskInstance(TenantModel):
     skips = JSONTextField(null=True)
     label = models.TextField(null=True, help_text="Its map_index_template, rendered.")
     links = JSONTextField(null=True)
+    rendered = JSONTextField(null=True, help_text="Its template fields, masked, until its try is recorded.")
+    note = models.TextField(null=True)
     loop = models.TextField(null=True, help_text="Of a loop's gate: what the iteration under way knows of the last.")
 
     class Meta:
@@ -117,6 +121,8 @@ class TaskInstance(TenantModel):
                 fields=["run", "lane", "-priority", "id"], name="instance_ready", condition=Q(state="scheduled")
             ),
             models.Index(fields=["project", "pool"], name="instance_deferred", condition=Q(state="deferred")),
+            models.Index(fields=["project", "run", "id"], name="instance_failed", condition=Q(state="failed")),
+            models.Index(fields=["project"], name="instance_asking", condition=Q(state="awaiting_input")),
             models.Index(fields=["due_at"], name="instance_due", condition=Q(due_at__isnull=False)),
             models.Index(fields=["lease_expires_at"], name="instance_leased", condition=Q(lease__isnull=False)),
         ]
@@ -135,6 +141,9 @@ class TaskTry(TenantModel):
     started_at = models.DateTimeField(null=True)
     ended_at = models.DateTimeField()
     error = models.TextField()
+    rendered = JSONTextField(null=True)
+    peak_memory = models.BigIntegerField(null=True)
+    cpu_seconds = models.FloatField(null=True)
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["instance", "number"], name="one_outcome_for_a_try")]

@@ -35,6 +35,7 @@ class Result(NamedTuple):
     outcome: Outcome
     log: Piece
     died: bool = False  # The outcome is the host's own, so the task has not run its callbacks.
+    rendered: str | None = None
 
 
 class Recorder:
@@ -132,7 +133,7 @@ def _repeat(gate: Claim, repeat: Repeat) -> None:
 
 
 def _row(result: Result) -> dict[str, Any]:
-    claim, outcome, log, _ = result
+    claim, outcome, log, _, rendered = result
     state, wait = TaskState(outcome.state), None
     task = claim.version.graph.tasks.get(claim.task_id)
     if state == TaskState.UP_FOR_RESCHEDULE:
@@ -158,6 +159,9 @@ def _row(result: Result) -> dict[str, Any]:
         "deployment": claim.version.deployment.pk if outcome.deferral and outcome.deferral.trigger else None,
         "label": outcome.label and outcome.label.replace("\0", "")[: limits.ID_LENGTH],
         "links": json.dumps(outcome.links) if outcome.links else None,
+        "rendered": rendered,
+        "memory": outcome.peak_memory,
+        "cpu": outcome.cpu_seconds,
         "log_end": log.end,
         "log_text": log.text,
         "log_file": log.file,
@@ -175,13 +179,15 @@ RETURNING id, state, revision, version_id, logical_date, run_type
 # state, and one that was marked keeps its mark.
 _FINISH = """
 WITH result AS (
-    SELECT result.*, held.state = 'running' AS applies, held.log_size AS log_start
+    SELECT result.*, held.state = 'running' AS applies, held.log_size AS log_start,
+        coalesce(result.rendered, held.rendered) AS fields
     FROM json_to_recordset(%(results)s::json) AS result (
         id bigint, lease uuid, version bigint, state text, wait float8, error text, value text, length int, skips text,
-        deferral text, deployment bigint, label text, links text, log_end bigint, log_text text, log_file text
+        deferral text, deployment bigint, label text, links text, log_end bigint, log_text text, log_file text,
+        rendered text, memory bigint, cpu float8
     ), LATERAL (
-        SELECT state, log_size FROM runs_taskinstance WHERE id = result.id AND lease IS NOT DISTINCT FROM result.lease
-        FOR NO KEY UPDATE
+        SELECT state, log_size, rendered FROM runs_taskinstance
+        WHERE id = result.id AND lease IS NOT DISTINCT FROM result.lease FOR NO KEY UPDATE
     ) held
 ), finished AS (
     UPDATE runs_taskinstance ti SET
@@ -199,15 +205,20 @@ WITH result AS (
         try_is_open = applies IS TRUE AND result.state IN ('up_for_reschedule', 'deferred', 'awaiting_input'),
         label = coalesce(result.label, ti.label),
         links = result.links,
+        rendered = CASE WHEN result.state IN ('up_for_reschedule', 'deferred', 'awaiting_input') THEN fields END,
         loop = CASE WHEN applies AND result.state = 'success' THEN NULL ELSE ti.loop END,
         reschedules = reschedules + (result.state = 'up_for_reschedule')::int,
         log_size = greatest(log_end, log_start)
     FROM result WHERE ti.id = result.id
-    RETURNING ti.*, result.lease AS held_by, version, applies, value, log_start, log_end, log_text, log_file
+    RETURNING ti.*, result.lease AS held_by, version, applies, value, log_start, log_end, log_text, log_file,
+        fields, memory, cpu
 ), tries AS (
-    INSERT INTO runs_tasktry (project_id, instance_id, version_id, number, state, started_at, ended_at, error)
+    INSERT INTO runs_tasktry (
+        project_id, instance_id, version_id, number, state, started_at, ended_at, error, rendered, peak_memory,
+        cpu_seconds
+    )
     SELECT project_id, id, version, try_number, coalesce(nullif(state, 'up_for_retry'), 'failed'), started_at,
-        clock_timestamp(), error
+        clock_timestamp(), error, fields, memory, cpu
     FROM finished WHERE NOT try_is_open
 ), xcoms AS (
     INSERT INTO runs_xcom (project_id, instance_id, key, value, created_at)

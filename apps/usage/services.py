@@ -1,7 +1,10 @@
 from __future__ import annotations
 
 from datetime import date
+from pathlib import Path
 
+from django.conf import settings
+from django.core.files.storage import default_storage
 from django.db import transaction
 from django.db.models import QuerySet
 from django.utils import timezone
@@ -14,6 +17,11 @@ from dagyard import db
 
 def this_month() -> date:
     return timezone.now().date().replace(day=1)
+
+
+def folders_of(project_pk: int) -> list[Path]:
+    name = str(project_pk)
+    return [settings.DATA.disks / name, settings.DATA.environments / name, Path(default_storage.path(name))]
 
 
 def seconds_add(project_pk: int, seconds: float) -> None:

@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+import json
 import logging
+import math
 import time
 from contextlib import closing, suppress
 from dataclasses import replace
+from typing import Any
 
+import msgspec
 from django.conf import settings
 from django.db import OperationalError, connection
 from django_scopes import scope
@@ -33,6 +37,7 @@ log = logging.getLogger(__name__)
 
 CALLBACK_SECONDS = 300
 _SANDBOX_RETRY_SECONDS = 5
+_RENDERED_BYTES = MB
 _LOG_IS_FULL = f"its log passed the limit of {settings.TASK_LOG_MB:,} MB"
 
 
@@ -49,6 +54,8 @@ class Attempt(TaskQuestions):
         self._session = Session(self, deadline, task.memory_mb * MB if task else 0)
         self._stop_reason = ""
         self.renew = self._session.renew
+        self._fields: dict[str, Any] | None = None
+        self._show_fields_at = math.inf
 
     def stop(self, reason: str) -> None:
         self._stop_reason = self._stop_reason or reason
@@ -58,6 +65,21 @@ class Attempt(TaskQuestions):
         self._log.write(output)
         if self._log.is_full:
             self.stop(_LOG_IS_FULL)
+        if time.monotonic() > self._show_fields_at:  # Those of a short task go with its result.
+            self._show_fields_at = math.inf
+            with suppress(OperationalError), closing(connection):
+                db.query(_SAVE_FIELDS, pk=self.claim.pk, lease=self.claim.lease, fields=self._rendered())
+
+    def answer(self, op: str, body: msgspec.Raw) -> Any:
+        if op != wire.RENDERED:
+            return super().answer(op, body)
+        if len(body) < _RENDERED_BYTES:
+            self._fields = msgspec.json.decode(body, type=dict[str, dict[str, Any]]).get("fields")
+            self._show_fields_at = time.monotonic() + 0.4
+        return None
+
+    def _rendered(self) -> str | None:
+        return json.dumps(self.masker.mask_value(self._fields)) if self._fields else None
 
     def run(self) -> Result:
         died = False
@@ -84,7 +106,7 @@ class Attempt(TaskQuestions):
         if self._stop_reason:
             self._log.say(f"The task was told to stop: {self._stop_reason}.")
         self._say_if_mail_is_held(outcome)
-        return Result(self.claim, self._masked(outcome), self._log.finish(), died)
+        return Result(self.claim, self._masked(outcome), self._log.finish(), died, self._rendered())
 
     def _say_if_mail_is_held(self, outcome: Outcome) -> None:
         task, state = self.claim.version.graph.tasks.get(self.claim.task_id), str(outcome.state)
@@ -188,6 +210,7 @@ class Attempt(TaskQuestions):
         return True
 
 
+_SAVE_FIELDS = "UPDATE runs_taskinstance SET rendered = %(fields)s WHERE id = %(pk)s AND lease = %(lease)s"
 _SAVE_LOG = """
 WITH held AS (
     UPDATE runs_taskinstance SET log_size = %(end)s WHERE id = %(pk)s AND lease = %(lease)s

@@ -110,7 +110,7 @@ def start_sandbox(deployment: Deployment) -> Sandbox:
     finally:
         connection.close()
     environment = workshop.certificate_variables(choices.certificates) | {each.name: each.text for each in own}
-    url = settings.BASE_URL + project.url("dags")
+    url = settings.BASE_URL + project.url("home")
     environment |= variables.of_deployment(deployment.dags_folder, deployment.dialect, deployment.config_file, url)
     secrets = [secret for each in own for secret in each.secrets()]
     secrets += [secret for each in files.values() for secret in secrets_in_file(b64decode(each))]

@@ -11,16 +11,14 @@ import time
 from collections import deque
 from dataclasses import dataclass, field
 from datetime import date
-from pathlib import Path
 
 from django.conf import settings
-from django.core.files.storage import default_storage
 from django.db import connection
 
 from apps.accounts.models import Organization
 from apps.jobs.services import wake
 from apps.projects.halting import delete_due_organizations
-from apps.usage.services import month_open, seconds_add, storage_record, this_month
+from apps.usage.services import folders_of, month_open, seconds_add, storage_record, this_month
 from apps.worker.loop import Loop
 from dagyard.embedded import toolchain
 from dagyard_core.limits import MB
@@ -28,11 +26,6 @@ from dagyard_sandbox import cgroups, folders
 from dagyard_sandbox.warden import warden
 
 _PAUSE, _FLUSH, _MEASURE = 0.25, 10, 600
-
-
-def folders_of(project_pk: int) -> list[Path]:
-    name = str(project_pk)
-    return [settings.DATA.disks / name, settings.DATA.environments / name, Path(default_storage.path(name))]
 
 
 @dataclass

@@ -16,8 +16,7 @@ from apps.previews.services import preview_remove
 from apps.projects.models import Project, TenantModel
 from apps.runs.editing import run_mark
 from apps.runs.models import ACTIVE_RUN_STATES, DagRun
-from apps.usage.services import storage_record
-from apps.worker.meter import folders_of
+from apps.usage.services import folders_of, storage_record
 from apps.worker.sandboxes import Sandboxes
 from dagyard.embedded import toolchain
 from dagyard_core.states import RunState

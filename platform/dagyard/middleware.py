@@ -3,6 +3,7 @@ from collections.abc import Callable
 from django.conf import settings
 from django.contrib import messages
 from django.http import HttpRequest, HttpResponse, HttpResponseBadRequest, HttpResponseRedirect, JsonResponse
+from django.utils import timezone
 from django.utils.http import escape_leading_slashes
 from django_htmx.http import HttpResponseClientRedirect
 
@@ -48,6 +49,18 @@ def whole_page_redirects(get_response: Handler) -> Handler:
         if response.status_code == 302 and "HX-Request" in request.headers:
             return HttpResponseClientRedirect(response["Location"])
         return response
+
+    return middleware
+
+
+def in_the_users_zone(get_response: Handler) -> Handler:
+    """A request with a token has no user yet, so the API keeps to UTC."""
+
+    def middleware(request: HttpRequest) -> HttpResponse:
+        with timezone.override(
+            None if "Authorization" in request.headers else getattr(request.user, "time_zone", None)
+        ):
+            return get_response(request)
 
     return middleware
 

@@ -17,7 +17,6 @@ from apps.accounts.permissions import (
 from apps.alerts import api as alerts_api
 from apps.alerts import views as alerts
 from apps.audit.views import audit_page
-from apps.dags import views as dags
 from apps.deployments import api as deployments_api
 from apps.deployments import editor_views
 from apps.deployments import views as deployments
@@ -25,6 +24,20 @@ from apps.environments import api as environments_api
 from apps.environments import views as environments
 from apps.moving import api as moving_api
 from apps.moving import views as moving
+from apps.pages import (
+    action_views,
+    asset_views,
+    backfill_views,
+    dag_views,
+    disk_views,
+    graph_views,
+    history_views,
+    home_views,
+    input_views,
+    pool_views,
+    run_views,
+    task_views,
+)
 from apps.previews import api as previews_api
 from apps.previews import views as previews
 from apps.projects import api as projects_api
@@ -32,8 +45,6 @@ from apps.projects import views as projects
 from apps.repositories import api as repositories_api
 from apps.repositories import views as repositories
 from apps.repositories import webhook
-from apps.runs import backfill_views, input_views
-from apps.runs import views as runs
 from apps.usage.views import usage_page
 from apps.vault import api as vault_api
 from apps.vault import views as vault
@@ -43,17 +54,36 @@ _DAG = "/dags/<dag_id>"
 _RUN = f"{_DAG}/runs/<run_id>"
 # After its view, a route has the permission that reading it takes, and then any other that a change takes.
 project_pages = [
-    route("", dags.dag_list, VIEW, OPERATE, "dags"),
-    route(_DAG, dags.dag_page, VIEW, OPERATE, "dag"),
-    route(f"{_DAG}/code", dags.code_page, VIEW, OPERATE, "dag_code"),
-    route(f"{_DAG}/pause", dags.pause, OPERATE, name="dag_pause"),
-    route(f"{_DAG}/trigger", runs.trigger, OPERATE, name="dag_trigger"),
+    route("", home_views.home, VIEW, OPERATE, "home"),
+    route("/dags", dag_views.dag_list, VIEW, OPERATE, "dags"),
+    route("/dags-actions", action_views.dag_actions, OPERATE, name="dag_actions"),
+    route(_DAG, dag_views.dag_page, VIEW, OPERATE, "dag"),
+    route(f"{_DAG}/graph", graph_views.graph_page, VIEW, OPERATE, "dag_graph"),
+    route(f"{_DAG}/durations", dag_views.trend_page, VIEW, OPERATE, "dag_trends"),
+    route(f"{_DAG}/schedule", dag_views.schedule_page, VIEW, OPERATE, "dag_schedule"),
+    route(f"{_DAG}/docs", dag_views.docs_page, VIEW, OPERATE, "dag_docs"),
+    route(f"{_DAG}/code", dag_views.code_page, VIEW, OPERATE, "dag_code"),
+    route(f"{_DAG}/pause", action_views.pause, OPERATE, name="dag_pause"),
+    route(f"{_DAG}/trigger", action_views.trigger_page, OPERATE, name="dag_trigger"),
     route(f"{_DAG}/backfills", backfill_views.backfill_page, VIEW, OPERATE, "backfills"),
     route(f"{_DAG}/backfills/<int:pk>", backfill_views.steer, OPERATE, name="backfill_steer"),
-    route(_RUN, runs.run_page, VIEW, OPERATE, "run"),
-    route(f"{_RUN}/tasks/<task_id>", runs.task_page, VIEW, OPERATE, "task"),
+    route(_RUN, run_views.run_page, VIEW, OPERATE, "run"),
+    route(f"{_RUN}/graph", graph_views.graph_page, VIEW, OPERATE, "run_graph"),
+    route(f"{_RUN}/timeline", run_views.timeline_page, VIEW, OPERATE, "run_timeline"),
+    route(f"{_RUN}/code", dag_views.code_page, VIEW, OPERATE, "run_code"),
+    route(f"{_RUN}/action", action_views.run_action, OPERATE, name="run_action"),
+    route(f"{_RUN}/tasks/<task_id>", task_views.task_page, VIEW, OPERATE, "task"),
     route(f"{_RUN}/tasks/<task_id>/answer", input_views.answer_page, VIEW, OPERATE, "task_answer"),
-    route(f"{_RUN}/tasks/<task_id>/log", runs.log_download, VIEW, OPERATE, "task_log"),
+    route(f"{_RUN}/tasks/<task_id>/log", task_views.log_download, VIEW, OPERATE, "task_log"),
+    route(f"{_RUN}/tasks/<task_id>/xcom", task_views.xcom_download, VIEW, OPERATE, "task_xcom"),
+    route("/runs", history_views.run_list, VIEW, OPERATE, "runs"),
+    route("/tasks", history_views.task_list, VIEW, OPERATE, "tasks"),
+    route("/logs", history_views.log_search, VIEW, OPERATE, "log_search"),
+    route("/assets", asset_views.asset_list, VIEW, OPERATE, "assets"),
+    route("/assets/<int:pk>", asset_views.asset_page, VIEW, OPERATE, "asset"),
+    route("/pools", pool_views.pool_page, VIEW, DEVELOP, "pools"),
+    route("/errors", home_views.error_list, VIEW, DEVELOP, "errors"),
+    route("/disk", disk_views.disk_page, DEVELOP, name="disk"),
     route("/deployments", deployments.deployment_list, VIEW, DEVELOP, "deployments"),
     route("/deployments/<int:number>", deployments.deployment_page, VIEW, DEVELOP, "deployment"),
     route("/deployments/<int:number>/diff", deployments.diff_page, VIEW, DEVELOP, "deployment_diff"),

@@ -6,7 +6,7 @@ import heapq
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 
 class Seat(NamedTuple):
@@ -63,27 +63,40 @@ class Usage:
         self.tasks_in_runs[seat.run, seat.task_id] += 1
 
 
-def obstacle(candidate: Candidate, usage: Usage) -> str | None:
+class Obstacle(NamedTuple):
+    kind: Literal["quota", "run", "tasks", "pool"]  # Where to look.
+    words: str
+    run_id: str = ""
+
+
+def obstacle(candidate: Candidate, usage: Usage) -> Obstacle | None:
     """Why a ready task may not start, in the words that its page shows; None if it may."""
     seat, limits = candidate.seat, candidate.limits
     if limits.standstill:
-        return limits.standstill
+        return Obstacle("quota", limits.standstill)
     if limits.unfinished_past:
-        return f"It depends on the past, and its part of the run {limits.unfinished_past} has not succeeded."
+        return Obstacle(
+            "run",
+            f"It depends on the past, and its part of the run {limits.unfinished_past} has not succeeded.",
+            limits.unfinished_past,
+        )
     if limits.task_in_dag is not None and usage.tasks_in_dags[seat.dag, seat.task_id] >= limits.task_in_dag:
-        return f"The task is at its max_active_tis_per_dag of {limits.task_in_dag}."
+        return Obstacle("tasks", f"The task is at its max_active_tis_per_dag of {limits.task_in_dag}.")
     if limits.task_in_run is not None and usage.tasks_in_runs[seat.run, seat.task_id] >= limits.task_in_run:
-        return f"The task is at its max_active_tis_per_dagrun of {limits.task_in_run}."
+        return Obstacle("tasks", f"The task is at its max_active_tis_per_dagrun of {limits.task_in_run}.")
     if limits.pool is None:
-        return f"Its pool “{seat.pool}” does not exist."
+        return Obstacle("pool", f"Its pool “{seat.pool}” does not exist.")
     if 0 <= limits.pool < (used := usage.pools[seat.project, seat.pool]) + seat.pool_slots:
-        return f"It needs {seat.pool_slots} of the {limits.pool} slots of the pool “{seat.pool}”, and {used} are taken."
+        return Obstacle(
+            "pool",
+            f"It needs {seat.pool_slots} of the {limits.pool} slots of the pool “{seat.pool}”, and {used} are taken.",
+        )
     if (usage.runs[seat.run] if limits.active_tasks_per_run else usage.dags[seat.dag]) >= limits.active_tasks:
-        return f"The DAG is at its max_active_tasks of {limits.active_tasks}."
+        return Obstacle("tasks", f"The DAG is at its max_active_tasks of {limits.active_tasks}.")
     if 0 < limits.project <= usage.projects[seat.project]:
-        return f"The project is at its [core] parallelism of {limits.project}."
+        return Obstacle("tasks", f"The project is at its [core] parallelism of {limits.project}.")
     if usage.organizations[seat.organization] >= limits.organization:
-        return f"The organization is at its limit of {limits.organization} running tasks."
+        return Obstacle("quota", f"The organization is at its limit of {limits.organization} running tasks.")
     return None
 
 

@@ -88,6 +88,8 @@ class TaskSpec:
     calls_back: bool = False  # It has a callback for a failure or a retry.
     sla: float | None = None
     memory_mb: int = 0
+    doc: str | None = None
+    labels: tuple[tuple[str, str], ...] = ()  # Of its edges, by the task downstream.
     emails: tuple[str, ...] = ()
     mails_on: tuple[Literal["success", "failed", "up_for_retry"], ...] = ()
 
@@ -234,6 +236,8 @@ class DagSpec:
     assets_role: Literal["trigger", "gate", "partitions"] = "trigger"
     watchers: tuple[Watcher, ...] = ()
     named_assets: tuple[tuple[str, str], ...] = ()  # The name and URI of each that it waits for, reads or updates.
+    outlets: tuple[str, ...] = ()  # The keys of the assets and aliases that its tasks update.
+    doc: str | None = None
     batches_events: bool = True  # One run takes every waiting asset event, instead of one each.
     warnings: tuple[str, ...] = ()
 

@@ -184,6 +184,14 @@ def plan(
     return Plan(due, slot)
 
 
+def ahead(timetable: Timetable, window: Window, last: Interval | None, count: int, now: datetime) -> list[Slot]:
+    """The next few runs, whether or not they are due yet."""
+    slots: list[Slot] = []
+    while len(slots) < count and (slot := timetable.following(slots[-1].interval if slots else last, window, now)):
+        slots.append(slot)
+    return slots
+
+
 def between(timetable: Timetable, first: datetime, last: datetime, now: datetime) -> list[Slot]:
     """The runs whose logical dates lie in a range, and whose time has come."""
     window = Window(first, last, catchup=True)

@@ -3,7 +3,7 @@
 A process in the sandbox has three links to the host:
 
 - its *channel*, which carries one JSON object a line. The host sends an order; the process may then ask any number
-  of questions, each answered in turn, and ends with `{"op": "done", "body": ...}`;
+  of questions, each answered in turn, and ends with `{"op": "done", "body": ...}`. RENDERED alone gets no answer;
 - its *output*, a pipe that is its stdout and stderr;
 - its *lifeline*, held by the fork server that started it. The host sends the time by which the process must be dead,
   again at each renewal of its lease; the fork server sends back the process's id, and then its exit status.
@@ -30,6 +30,7 @@ SECRET_FILES = "/dev/shm/secret-files"  # In memory. A secret file's path is a l
 DISK = (HOME, "/tmp", "/home", "/data")
 BUILT = "/data/built"  # Where a build leaves its environment.
 
+RENDERED = "rendered"
 MARKS_KEY = "_marks"  # The XCom in which an ExternalTaskMarker names a DAG, a task and a logical date.
 
 DEADLINE = struct.Struct("d")  # On the monotonic clock, which a sandbox shares with its host.
@@ -262,11 +263,14 @@ class Outcome:
     links: dict[str, str | None] | None = None
     updates: tuple[AssetUpdate, ...] = ()
     libraries: tuple[str, ...] = ()
+    peak_memory: int | None = None  # Of its largest process, in bytes.
+    cpu_seconds: float | None = None
     callbacks_follow: bool = False
     import_is_stale: bool = False  # The task did not begin, and needs a process that imports its file anew.
 
     def __post_init__(self) -> None:
-        if not (abs(self.length or 0) <= limits.INTEGER and 0 <= (self.wait_seconds or 0) <= LONGEST_WAIT):
+        is_sound = abs(self.length or 0) <= limits.INTEGER and 0 <= (self.wait_seconds or 0) <= LONGEST_WAIT
+        if not (is_sound and 0 <= (self.peak_memory or 0) < 2**60):
             raise ValueError("A number is out of range.")
         if (self.state in ("deferred", "awaiting_input")) != (self.deferral is not None):
             raise ValueError("A deferral goes with the states deferred and awaiting_input, and with no other.")

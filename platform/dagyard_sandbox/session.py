@@ -126,9 +126,11 @@ class Session:
         try:
             while (message := msgspec.json.decode(self._line(limit), type=_Message)).op != "done":
                 try:
-                    self._send({"value": self._listener.answer(message.op, message.body)})
+                    answer = {"value": self._listener.answer(message.op, message.body)}
                 except RefusedError as refusal:
-                    self._send({"refused": str(refusal)})
+                    answer = {"refused": str(refusal)}
+                if message.op != wire.RENDERED:
+                    self._send(answer)
             self._failed = False
             return msgspec.json.decode(message.body, type=reply)
         except (msgspec.DecodeError, UnicodeError, RecursionError) as error:

@@ -225,7 +225,7 @@ def test_pitfall_18_modules_of_the_same_name_stay_apart(server, visitor):
     for dag_id in "ab":
         for name, project in projects.items():
             assert project.run(dag_id).xcom("t") == [name, dag_id, "1"]
-            assert f"with DAG(&quot;{dag_id}&quot;" in visitor.get(f"{project.page}/dags/{dag_id}/code").text
+            assert f'"{dag_id}"' in visitor.get(f"{project.page}/dags/{dag_id}/code").text.replace("&quot;", '"')
             assert project.get(f"/dags/{dag_id}")["fileloc"] == f"/opt/airflow/dags/{dag_id}/etl.py"
 
 

@@ -47,7 +47,7 @@ def test_pitfall_2_the_dialect_decides_the_dates_and_the_page_shows_it(server, v
     assert moment(end) == moment(project.get(run.path)["run_after"])
     assert (moment(end) - moment(start), ds) == (length, start[:10])
     assert (ds == "2024-01-01") == (catchup == "on")
-    page = visitor.get(f"{project.page}/dags/daily").text
+    page = visitor.get(f"{project.page}/dags/daily/schedule").text
     assert f">Airflow {dialect}<" in page
     assert f">{catchup}<" in page
 

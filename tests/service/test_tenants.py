@@ -7,15 +7,17 @@ from routes import filled, routes
 from support import Project, code, http, submit, zipped
 
 DAG = """
+    from airflow.datasets import Dataset
     with DAG("dag", schedule=None, description="<script>alert(1)</script>", tags=["<b>"]):
-        @task
-        def work():
+        @task(outlets=[Dataset("<script>alert(7)</script>")], doc_md="<script>alert(8)</script>")
+        def work(text="", ti=None):
+            ti.xcom_push("return_value", text)
             print("<script>alert(2)</script>")
             from airflow.providers.standard.operators.hitl import request_input
             script = "<script>alert(5)</script>"
             request_input(subject=script, body=script, options=[script], defaults=script, params={script: script}, timeout=0.01)
             raise ValueError("<script>alert(3)</script>")
-        work()
+        work("<script>alert(9)</script>")
         task(lambda: 1, task_id="gives")()
 """
 
@@ -33,22 +35,27 @@ def urls(server, run):
     """Every route under an organization, filled in so that it names things which exist."""
     pk = str(run.project.messages()[0]["id"])
     names = {"org": "acme", "project": run.project.slug, "dag_id": "dag", "run_id": "run", "task_id": "work"}
+    asset = str(run.project.get("/assets")["assets"][0]["id"])
     return [
-        server.url + filled(route, key="key", number="2", pk=pk, **names)
+        server.url + filled(route, key="key", number="2", pk=asset if "assets" in route else pk, **names)
         for route in routes(server)
         if ":org>" in route
     ]
 
 
 def test_users_text_stays_text_on_every_page(urls, visitor):
-    pages = [visitor.get(url, params={"path": "dags/dag.py"}) for url in urls if "/api/" not in url]
+    pages = [
+        visitor.get(url, params={"path": "dags/dag.py", "q": "alert" * ("logs" in url)})
+        for url in urls
+        if "/api/" not in url
+    ]
     assert {page.status_code for page in pages} == {200, 405}
     html = "".join(page.text for page in pages if page.headers["Content-Type"].startswith("text/html"))
     assert "<script>alert" not in html
     assert all("default-src 'self';" in page.headers["Content-Security-Policy"] for page in pages)
     assert all(page.headers["X-Content-Type-Options"] == "nosniff" for page in pages)
     assert not re.search(r"<script(?![^>]* src=)|<style|<[^<>]* (style|on[a-z]+)=\"", html)
-    assert all(f"&lt;script&gt;alert({number})" in html for number in range(1, 7))
+    assert all(f"&lt;script&gt;alert({number})" in html for number in (1, 2, 3, 4, 5, 6, 7, 9))
 
 
 def test_two_projects_with_the_same_names_see_only_their_own(server, run):

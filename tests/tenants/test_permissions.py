@@ -9,7 +9,9 @@ from support import SHELL, http, join, key_of, shown_once, submit, with_token
 
 ROLES = ["viewer", "operator", "developer", "admin", "owner"]
 LEAST = {"BELONG": 0, "VIEW": 0, "OPERATE": 1, "DEVELOP": 2, "ADMINISTER": 3, "OWN": 4}
-CODE_OR_SECRETS = r"deployments|files|git|previews|secret|variables|connections|environment|setup|import|move|settings"
+CODE_OR_SECRETS = (
+    r"deployments|files|git|previews|secret|variables|connections|environment|setup|import|move|settings|disk"
+)
 
 
 @pytest.fixture(scope="module")

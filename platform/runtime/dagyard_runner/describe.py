@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from contextlib import suppress
 from datetime import datetime, timedelta, timezone
+from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
 from airflow import listeners, settings
-from airflow.assets import Asset, BaseAsset
+from airflow.assets import Asset, AssetAlias, BaseAsset
 from airflow.configuration import conf
 from airflow.exceptions import ParamValidationError
 from airflow.models.baseoperator import BaseOperator
@@ -61,6 +63,12 @@ def _task(task: BaseOperator) -> TaskSpec:
         **_mail(task),
         sla=_seconds(task.sla),
         memory_mb=memory.megabytes(task) if task.executor_config or task.resources else 0,
+        doc=_text(task.doc_md or task.doc or task.doc_rst or None),
+        labels=tuple(
+            (child, printable(str(edge["label"]), 100))
+            for child, edge in task.dag.edge_info.get(task.task_id, {}).items()
+            if edge.get("label")
+        ),
         expansion=task.expansion,
         groups=task.task_group.path if task.task_group else (),
         mapped_group=group.group_id if group else None,
@@ -134,6 +142,14 @@ def _batches(timetable: Any) -> bool:
     return settings.DIALECT == 2 or needs_several or bool(timetable.batch_asset_events)
 
 
+def _doc(dag: DAG) -> str | None:
+    """It may name a file beside the DAG's."""
+    if isinstance(dag.doc_md, str) and dag.doc_md.endswith(".md"):
+        with suppress(OSError, ValueError):
+            return _text(Path(dag.fileloc).parent.joinpath(dag.doc_md).read_text("utf-8-sig", "replace"))
+    return _text(dag.doc_md or None)
+
+
 def shape_of(dag: DAG) -> str:
     return shape((task.task_id, task.downstream_task_ids, task.trigger_rule, task.expansion) for task in dag.tasks)
 
@@ -170,6 +186,10 @@ def describe(dag: DAG, *, read_clock: bool = False) -> DagSpec:
         deadlines=tuple(each.describe() for each in as_list(dag.deadline)),
         assets=assets.condition if assets else None,
         named_assets=tuple(sorted({each.identity for each in _named_assets(dag, assets)})),
+        outlets=tuple(
+            sorted({each.key for task in dag.tasks for each in task.outlets if isinstance(each, Asset | AssetAlias)})
+        ),
+        doc=_doc(dag),
         assets_role=getattr(dag.timetable, "assets_role", "trigger"),
         watchers=tuple(_watchers(assets)) if assets else (),
         batches_events=bool(assets) and _batches(dag.timetable),

@@ -72,6 +72,12 @@ def ask(op: str, /, **body: Any) -> Any:
     return answer["value"]
 
 
+def tell(op: str, /, **body: Any) -> None:
+    assert _channel
+    with _threads:
+        _channel.sendall(wire.encode({"op": op, "body": body}))
+
+
 def done(body: object) -> None:
     assert _channel
     message = wire.encode({"op": "done", "body": body})

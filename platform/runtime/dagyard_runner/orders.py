@@ -94,6 +94,8 @@ def _obey(channel: socket.socket) -> None:
                 reused = file is not None
             case "plan" if dag:
                 return host.done(_plan(dag, **body))
+            case "look_ahead" if dag:
+                return host.done(_look_ahead(dag, **body))
             case "list_dates" if dag:
                 return host.done(_list_dates(dag, **body))
             case "map_partitions" | "check_partitions" if dag:
@@ -168,5 +170,14 @@ def _list_dates(dag: DAG, first: str, last: str) -> wire.Planned:
     try:
         start, end = datetime.fromisoformat(first), datetime.fromisoformat(last)
         return wire.Planned(timetables.between(AsRule(dag.timetable), start, end, datetime.now(timezone.utc)))
+    except Exception as error:
+        return wire.Planned(problem=loader.problem(error, dag.fileloc, dag.line))
+
+
+def _look_ahead(dag: DAG, last: list[str] | None, count: int, catchup: bool) -> wire.Planned:
+    window = timetables.Window(*dag.time_restriction)._replace(catchup=catchup)
+    after = timetables.Interval(*map(datetime.fromisoformat, last)) if last else None
+    try:
+        return wire.Planned(timetables.ahead(AsRule(dag.timetable), window, after, count, datetime.now(timezone.utc)))
     except Exception as error:
         return wire.Planned(problem=loader.problem(error, dag.fileloc, dag.line))

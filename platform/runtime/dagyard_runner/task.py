@@ -61,7 +61,16 @@ def run_task(dag: DAG, job: dict[str, Any]) -> None:
     following = callbacks.of_task(ti.task, ti.state)
     links, label = signposts.links(ti), signposts.label(ti, context)
     # The outcome goes first, so that nothing a callback does can change it.
-    host.done(replace(outcome, callbacks_follow=bool(following), links=links, label=label, libraries=mark.since()))
+    host.done(
+        replace(
+            outcome,
+            callbacks_follow=bool(following),
+            links=links,
+            label=label,
+            libraries=mark.since(),
+            **signposts.usage(),
+        )
+    )
     if following:
         callbacks.call(following, context)
         host.done(None)
@@ -139,6 +148,7 @@ def _by_policy(ti: TaskInstance, context: Context, failure: wire.Outcome) -> wir
 def _execute(ti: TaskInstance, context: Context, resuming: wire.Deferral | None) -> wire.Outcome:
     params_of(ti).validate(but=ti.task.unchecked_params())
     task = ti.task = context["task"] = ti.task.prepare(context)
+    signposts.tell_rendered(task)
     task.pre_execute(context=context)
     callbacks.call([] if resuming else callbacks.of_task(task, TaskState.RUNNING), context)
     with _interruptible(task, deferral.time_left(ti) if resuming else task.execution_timeout):

@@ -8,12 +8,12 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect
 
 from apps.accounts.views import signed_in
+from apps.pages.task_views import named_instance
 from apps.projects.access import project_page, show
 from apps.projects.models import Project
 from apps.runs import inputs
 from apps.runs.models import InputRequest
 from apps.runs.params import param_field
-from apps.runs.views import named_instance
 from dagyard.errors import InvalidError
 
 

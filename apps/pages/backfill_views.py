@@ -9,7 +9,7 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect
 from django.views.decorators.http import require_POST
 
-from apps.dags.selectors import dag_get
+from apps.dags.selectors import current_version, dag_get
 from apps.projects.access import project_page, show
 from apps.projects.models import Project
 from apps.runs import backfills
@@ -49,6 +49,7 @@ def backfill_page(request: HttpRequest, project: Project, dag_id: str) -> HttpRe
         "runs/backfills.html",
         "progress",
         dag=dag,
+        version=current_version(dag),
         form=form,
         preview=preview,
         rows=[(each, sorted(counts.items()), counts.total()) for each, counts in rows],
