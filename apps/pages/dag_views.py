@@ -77,7 +77,7 @@ def _grid(
     elif len(task_ids) < len(graph.tasks):
         instances = instances.exclude(task_id__in=graph.tasks.keys() - task_ids)
     for run, task_id, state, count, index in instances.values_list("run", "task_id", "state").annotate(
-        Count("*"), Max("map_index")
+        count=Count("*"), last=Max("map_index")
     ):
         found[task_id, run].append((state, count, index))
     former = sorted({task_id for task_id, _ in found}.difference(task_ids))[:_TASKS_IN_A_GRID]

@@ -34,7 +34,7 @@ def pool_page(request: HttpRequest, project: Project) -> HttpResponse:
         return redirect(request.path)
     taken, ready = (
         pools.slots_taken(),
-        dict(TaskInstance.objects.filter(state="scheduled").values_list("pool").annotate(Count("*"))),
+        dict(TaskInstance.objects.filter(state="scheduled").values_list("pool").annotate(count=Count("*"))),
     )
     rows = [(pool, taken.get(name, 0), ready.pop(name, 0)) for name, pool in every.items()]
     return show(request, "runs/pools.html", rows=rows, missing=sorted(ready.items()))

@@ -54,7 +54,7 @@ def run_page(request: HttpRequest, project: Project, dag_id: str, run_id: str) -
     page = Paginator(_chosen(request, run).order_by("pk"), _ON_A_PAGE).get_page(request.GET.get("page"))
     about, instances, failure = _about(project, run), list(page), first_failures([run.pk]).get(run.pk)
     urls = [links.task_url(about["here"], each.task_id, each.map_index) for each in instances]
-    counts = run.instances.values_list("state").annotate(Count("*")).order_by("state")
+    counts = run.instances.values_list("state").annotate(count=Count("*")).order_by("state")
     return show(
         request,
         "runs/run.html",

@@ -73,7 +73,7 @@ def test_no_page_has_a_serious_fault_or_is_wider_than_the_screen(browser, server
                 if each["impact"] in ("serious", "critical")
             ]
             faults += [(url, "too wide")] * (page.evaluate("document.documentElement.scrollWidth") > size["width"])
-    assert faults == []
+    assert not faults, "\n".join(map(str, faults))
 
 
 def test_a_new_project_is_led_to_a_first_green_run_whose_log_is_live(page, server, tmp_path):
@@ -100,7 +100,7 @@ def test_a_new_project_is_led_to_a_first_green_run_whose_log_is_live(page, serve
     see(page, "success", "h1")
     see(page, "said", "#results")
     assert (page.locator(".log").inner_text(), page.evaluate("window.neverReloaded")) == (
-        "the first line\nthe second line\n",
+        "the first line\nthe second line\nReturned: 'said'\n",
         True,
     )
     click(page, "Home")
@@ -221,9 +221,9 @@ def test_a_tasks_tries_log_templates_usage_and_note(page, shop):
     see(page, "2026-03-19", "#results")
     see(page, "peak memory", "#summary")
     see(page, "1,204 rows", ".log .ansi-2")
-    expect(page.get_by_text("opened the warehouse")).to_be_hidden()
+    assert "opened the warehouse" not in page.locator(".log").inner_text()
     page.get_by_text("Connecting").click()
-    expect(page.get_by_text("opened the warehouse")).to_be_visible()
+    assert "opened the warehouse" in page.locator(".log").inner_text()
     page.get_by_role("link", name="Try 1").click()
     page.get_by_label("Least level").select_option("WARNING")
     press(page, "Search")
@@ -249,7 +249,8 @@ def test_triggering_from_params_approving_marking_stopping_and_backfilling(page,
     see(page, "ds 2026-05-04")
     press(page, "Start the run")
     click(page, "Answer its question")
-    assert shop.get((run := Run(shop, "release", "second")).path)["conf"] == {
+    run = Run(shop, "release", "second")
+    assert shop.get(run.path)["conf"] == {
         "version": "2.0",
         "dry_run": True,
         "copies": 2,

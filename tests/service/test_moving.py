@@ -118,7 +118,7 @@ def test_only_owners_export_and_each_export_is_recorded(server, visitor):
     project = server.project(org="exporters")
     assert exported(project, "connections").ok
     assert (
-        "owner@exporters.example from 127.0.0.1 (connections: 0)"
+        "token” from 127.0.0.1 (connections: 0)"
         in server.visitor("exporters").get(f"{project.page}/move").text
     )
     server.shell(
