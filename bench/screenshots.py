@@ -15,7 +15,7 @@ from support import Project, Server
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder, Server(Path(folder)) as server, chromium() as browser:
-        server.client().post(f"{server.url}/api/orgs/acme/projects", json={"slug": "shop"})
+        server.client().post(f"{server.url}/api/orgs/acme/projects", json={"slug": "shop", "airflow_version": "2"})
         projects = {
             "full": (showcase(Project(server, "acme", "shop")), FULL_PAGES),
             "empty": (server.project(), EMPTY_PAGES),
