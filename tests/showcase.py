@@ -56,6 +56,7 @@ WAITING = "dags/partners/runs/now"
 _OF_ANY_PROJECT = """dags runs tasks logs?q=rows assets alerts alerts/sla-misses deployments files errors git previews disk pools settings
 environment members move secrets/connections secrets/variables secrets/files secrets/connections/edit?type=ssh secrets/variables/edit"""
 EMPTY_PAGES = ["", *_OF_ANY_PROJECT.split()]
+OTHER_PAGES = ["", "account", "o/acme", *(f"o/acme/{tab}" for tab in ("audit", "usage", "settings"))]
 FULL_PAGES = [
     *EMPTY_PAGES,
     *(f"dags/orders{tab}" for tab in ("", "/graph", "/durations", "/docs", "/code", "/backfills")),

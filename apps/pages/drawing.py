@@ -52,10 +52,9 @@ class Drawing:
         heads = "".join(f"M{x:.0f} {y:.0f}l-7 -4v8z" for x, y in {points[-1] for points in routes.values()})
         self._edges = f'<path class="edge" d="{"".join(map(_path, routes.values()))}"/><path class="head" d="{heads}"/>'
         for edge, ((x0, y0), (x1, y1), *_) in routes.items():
-            if label := edges[edge]:
-                self._edges += (
-                    f'<text class="label" x="{(x0 + x1) / 2:.0f}" y="{(y0 + y1) / 2 + 4:.0f}">{_short(label)}</text>'
-                )
+            if label := edges[edge]:  # On the outer side of its curve, away from those that start beside it.
+                y = (y0 + y1) / 2 + (14 if y1 > y0 else -6)
+                self._edges += f'<text class="label" x="{(x0 + x1) / 2:.0f}" y="{y:.0f}">{_short(label)}</text>'
 
     def svg(self, faces: Mapping[str, Face]) -> SafeString:
         frames, nodes = [], []

@@ -71,7 +71,9 @@ def _plan(version_pk: int, toggled: frozenset[str], focus: str) -> _Plan:
 
 def _tallies(run: DagRun | None) -> dict[str, Counter[str | None]]:
     tallies: dict[str, Counter[str | None]] = defaultdict(Counter)
-    for task_id, state, count in run.instances.values_list("task_id", "state").annotate(count=Count("*")) if run else ():
+    for task_id, state, count in (
+        run.instances.values_list("task_id", "state").annotate(count=Count("*")) if run else ()
+    ):
         tallies[task_id][state] = count
     return tallies
 

@@ -6,7 +6,7 @@ from datetime import timedelta
 from typing import Any
 
 from django.core.paginator import Paginator
-from django.db.models import Count, F, QuerySet
+from django.db.models import Count, F, Min, QuerySet, Window
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.utils.safestring import SafeString
@@ -50,8 +50,9 @@ def run_page(request: HttpRequest, project: Project, dag_id: str, run_id: str) -
     if request.method == "POST":
         DagRun.objects.filter(pk=run.pk).update(note=note_in(request))
         return redirect(request.path)
-    # Instances are created in the order of the graph.
-    page = Paginator(_chosen(request, run).order_by("pk"), _ON_A_PAGE).get_page(request.GET.get("page"))
+    # Each task's first instance is created in the order of the graph.
+    ordered = _chosen(request, run).order_by(Window(Min("pk"), partition_by="task_id"), "map_index")
+    page = Paginator(ordered, _ON_A_PAGE).get_page(request.GET.get("page"))
     about, instances, failure = _about(project, run), list(page), first_failures([run.pk]).get(run.pk)
     urls = [links.task_url(about["here"], each.task_id, each.map_index) for each in instances]
     counts = run.instances.values_list("state").annotate(count=Count("*")).order_by("state")

@@ -7,7 +7,7 @@ from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import expect
 
 from browsing import DESKTOP, PHONE, chromium, tab
-from showcase import EMPTY_PAGES, FAILED, FULL_PAGES, WAITING, showcase
+from showcase import EMPTY_PAGES, FAILED, FULL_PAGES, OTHER_PAGES, WAITING, showcase
 from support import Project, Run, code, says, zipped
 
 TALKS = """
@@ -58,11 +58,7 @@ def see(page, words, selector="main"):
 def test_no_page_has_a_serious_fault_or_is_wider_than_the_screen(browser, server, visitor, shop, size, scheme, is_full):
     project, faults = shop if is_full else server.project(), []
     urls = [f"{project.page}/{path}".rstrip("/") for path in (FULL_PAGES if is_full else EMPTY_PAGES[:6])]
-    urls += [
-        f"{server.url}/{path}"
-        for path in ("", "account", "o/acme", "o/acme/audit", "o/acme/usage", "o/acme/settings")
-        if is_full
-    ]
+    urls += [f"{server.url}/{path}" for path in OTHER_PAGES if is_full]
     with tab(browser, visitor, viewport=size, color_scheme=scheme) as page:
         for url in urls:
             assert page.goto(url).ok, url
