@@ -246,7 +246,10 @@ def fairness(server: Server) -> Figures:
 @benchmark
 def commands(server: Server) -> Figures:
     yield "dagyard --help", milliseconds(server.run, "--help", repeat=3)
-    yield "dagyard admin sign-in-link", milliseconds(server.sign_in_link, "owner@localhost", repeat=3)
+    yield (
+        "dagyard admin sign-in-link",
+        milliseconds(server.run, "admin", "sign-in-link", "--email", "owner@localhost", repeat=3),
+    )
     server.__exit__()
     yield "dagyard up, until healthy", milliseconds(server.__enter__)
 

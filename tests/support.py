@@ -1,13 +1,16 @@
 """A real `dagyard up`, and clients that use it as people and programs do."""
 
 import fcntl
+import hashlib
 import io
+import json
 import os
 import re
 import socket
 import ssl
 import subprocess
 import sys
+import tempfile
 import textwrap
 import time
 import uuid
@@ -47,10 +50,10 @@ def wait_for(name):
 
 
 def until(probe, what="a condition", patience=PATIENCE):
-    limit = time.monotonic() + patience
+    limit, pause = time.monotonic() + patience, 0.04
     while not (value := probe()):
         assert time.monotonic() < limit, f"gave up waiting for {what}"
-        time.sleep(0.05)
+        time.sleep(pause := min(pause * 1.1, 0.3))
     return value
 
 
@@ -125,8 +128,41 @@ def http():
     return session
 
 
+def migrated_database():
+    """Making one takes most of a first start, so servers that do not test that start from a copy."""
+    home = config.cache_folder() / "tests-database"
+    sources = sorted([*ROOT.glob("apps/*/migrations/*.py"), ROOT / "requirements/dev.txt"])
+    kept = home / hashlib.sha256(b"".join(map(Path.read_bytes, sources))).hexdigest()[:16]
+    home.mkdir(parents=True, exist_ok=True)
+    with (home / "lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not kept.exists():
+            with tempfile.TemporaryDirectory(dir=home) as draft:
+                subprocess.run([*DAGYARD, "manage", "--data", draft, "migrate", "-v0"], check=True)
+                Path(draft, "postgres").rename(kept)
+    return kept
+
+
+# Django takes a second to load, so it loads once, and each piece of code gets a fork.
+_FORKING_SHELL = """
+import io, json, os, sys, traceback
+from contextlib import redirect_stdout
+for line in sys.stdin:
+    if not os.fork():
+        try:
+            with redirect_stdout(io.StringIO()) as output:
+                exec(json.loads(line), {})
+            print(json.dumps([output.getvalue(), ""]), flush=True)
+        except BaseException:
+            print(json.dumps(["", traceback.format_exc()]), flush=True)
+        os._exit(0)
+    os.wait()
+"""
+
+
 class Server:
-    def __init__(self, folder, *arguments, command=DAGYARD, **settings):
+    def __init__(self, folder, *arguments, command=DAGYARD, is_new=False, **settings):
+        self.is_new, self._shell = is_new or command != DAGYARD, None
         self.data, self.port, self.command, self.arguments = folder / "data", free_port(), command, arguments
         self.url, self.log = f"http://127.0.0.1:{self.port}", folder / "output"
         self.environment = {name: value for name, value in os.environ.items() if name != "DAGYARD_EGRESS_ALLOW"}
@@ -134,6 +170,9 @@ class Server:
         self.tokens, self.visitors = {}, {}
 
     def __enter__(self):
+        if not (self.is_new or self.data.exists()):
+            config.DataFolder(self.data).prepare()
+            subprocess.run(["cp", "-a", migrated_database(), self.data / "postgres"], check=True)
         with self.log.open("w") as log:
             up = [*self.command, "up", *self.arguments, "--data", self.data, "--port", str(self.port)]
             self.process = subprocess.Popen(up, env=self.environment, stdout=log, stderr=log, cwd=self.log.parent)
@@ -143,6 +182,9 @@ class Server:
         return self
 
     def __exit__(self, *_):
+        if self._shell:
+            self._shell.communicate()
+            self._shell = None
         self.process.terminate()
         self.process.wait(PATIENCE)
 
@@ -161,7 +203,22 @@ class Server:
         return done
 
     def shell(self, source):
-        return self.run("manage", "shell", "-v0", "-c", textwrap.dedent(source)).stdout.strip()
+        """What some code prints, in the running server's Django."""
+        self._shell = self._shell or subprocess.Popen(
+            [*self.command, "manage", "--data", self.data, "shell", "-v0", "-c", _FORKING_SHELL],
+            env=self.environment,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            text=True,
+        )
+        print(json.dumps(textwrap.dedent(source)), file=self._shell.stdin, flush=True)
+        output, error = json.loads(self._shell.stdout.readline())
+        assert not error, error
+        return output.strip()
+
+    def admin(self, *arguments):
+        """The last word that `dagyard admin` prints."""
+        return self.shell(f"from dagyard.cli import admin; admin({arguments!r}, standalone_mode=False)").split()[-1]
 
     def pids(self, words):
         return [pid for pid in descendants(self.process.pid) if words in command_line(pid)]
@@ -172,13 +229,11 @@ class Server:
 
     def client(self, org="acme"):
         if org not in self.tokens:
-            self.tokens[org] = self.run(
-                "admin", "token", "--email", f"owner@{org}.example", "--org", org
-            ).stdout.split()[-1]
+            self.tokens[org] = self.admin("token", "--email", f"owner@{org}.example", "--org", org)
         return with_token(self.tokens[org])
 
     def sign_in_link(self, email):
-        return self.run("admin", "sign-in-link", "--email", email).stdout.split()[-1]
+        return self.admin("sign-in-link", "--email", email)
 
     def visitor(self, org="acme"):
         """Signed in to the pages."""

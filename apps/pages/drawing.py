@@ -50,7 +50,11 @@ class Drawing:
         for each in self.boxes:  # Outer ones first, so that they lie behind.
             self.boxes += each.inside
         heads = "".join(f"M{x:.0f} {y:.0f}l-7 -4v8z" for x, y in {points[-1] for points in routes.values()})
-        self._edges = f'<path class="edge" d="{"".join(map(_path, routes.values()))}"/><path class="head" d="{heads}"/>'
+        lines = list(map(_path, sorted(routes.values())))  # In bunches, so that a browser skips those out of view.
+        bunches = ("".join(lines[start : start + 20]) for start in range(0, len(lines), 20))
+        self._edges = (
+            "".join(f'<path class="edge" d="{each}"/>' for each in bunches) + f'<path class="head" d="{heads}"/>'
+        )
         for edge, ((x0, y0), (x1, y1), *_) in routes.items():
             if label := edges[edge]:  # On the outer side of its curve, away from those that start beside it.
                 y = (y0 + y1) / 2 + (14 if y1 > y0 else -6)

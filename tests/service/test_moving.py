@@ -119,7 +119,7 @@ def test_only_owners_export_and_each_export_is_recorded(server, visitor):
     assert exported(project, "connections").ok
     assert "token” from 127.0.0.1 (connections: 0)" in server.visitor("exporters").get(f"{project.page}/move").text
     server.shell(
-        "from apps.accounts.models import Membership as M; M.objects.filter(organization__slug='exporters').update(role='')"
+        "from apps.accounts.models import Membership as M; M.objects.filter(organization__slug='exporters').update(role='admin')"
     )
     assert exported(project, "connections").status_code == 403
 

@@ -17,7 +17,7 @@ SIMPLE = 'with DAG("simple", schedule=None):\n    BashOperator(task_id="work", b
 AS_A_USER = ["unshare", "--map-user=1000", "--map-group=1000", *DAGYARD]
 COUNT_ROWS = """
     from django.apps import apps
-    print({model.__name__: model._base_manager.count() for model in apps.get_models() if model.__name__ != "SignInLink"})
+    print({model.__name__: model._base_manager.count() for model in apps.get_models() if model.__name__ not in ("SignInLink", "Usage")})
 """
 
 
@@ -48,7 +48,7 @@ def test_stopping_leaves_no_process_and_a_restart_goes_on(tmp_path, how):
 
 
 def test_a_second_start_adds_no_rows_and_keeps_the_keys(tmp_path):
-    with Server(tmp_path) as server:
+    with Server(tmp_path, is_new=True) as server:
         assert_serves_the_examples(server)
         project = server.project()
         project.set("kept", "value")
@@ -147,7 +147,7 @@ def test_manage_py_and_admin_commands_work_with_the_server_down(tmp_path):
     server.run("createsuperuser", "--no-input", "--email", "admin@example.com")
     assert server.run("shell", "-c", "print(User.objects.get().is_superuser)").stdout.split()[-1] == "True"
     server.command = DAGYARD
-    assert "/sign-in/" in server.sign_in_link("admin@example.com")
+    assert "/sign-in/" in server.run("admin", "sign-in-link", "--email", "admin@example.com").stdout
     assert (
         "No user has the address" in server.run("admin", "sign-in-link", "--email", "x@example.com", check=False).stderr
     )

@@ -5,10 +5,11 @@ from __future__ import annotations
 import base64
 import json
 import os
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from dagyard_core import wire
+from dagyard_runner.working_copy import locked
 
 _RECORD = Path("/home/.dagyard-secret-files")
 
@@ -18,7 +19,14 @@ def _is_ours(path: str) -> bool:
 
 
 def place(encoded: str) -> None:
-    files = json.loads(encoded)
+    if (files := json.loads(encoded)) or _RECORD.exists():
+        with ExitStack() as stack:
+            with suppress(OSError):  # A task may have put a folder there.
+                stack.enter_context(locked(_RECORD.with_suffix(".lock")))  # Sandboxes start side by side.
+            _place(files)
+
+
+def _place(files: dict[str, str]) -> None:
     # A link that was left would swallow whatever a task wrote to that path.
     with suppress(OSError, ValueError, TypeError):
         for path in json.loads(_RECORD.read_bytes()) if _RECORD.is_file() else ():
@@ -31,7 +39,7 @@ def place(encoded: str) -> None:
         kept.write_bytes(base64.b64decode(content))
         kept.chmod(0o400)
         if not _is_ours(path) and not os.path.isdir(path):
-            with suppress(OSError):  # A task has closed the folder, or another sandbox has just made the link.
+            with suppress(OSError):  # A task has closed the folder.
                 os.makedirs(os.path.dirname(path), exist_ok=True)
                 if os.path.lexists(path):
                     os.rename(path, f"{path}.replaced")

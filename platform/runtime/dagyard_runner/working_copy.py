@@ -20,7 +20,7 @@ _OUR_LINK = 10**9  # The time that marks one as made here, and so not to be carr
 
 
 @contextmanager
-def _locked(path: Path) -> Iterator[int]:
+def locked(path: Path) -> Iterator[int]:
     descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o644)
     try:
         fcntl.flock(descriptor, fcntl.LOCK_EX)
@@ -32,7 +32,7 @@ def _locked(path: Path) -> Iterator[int]:
 def populate(source: str | Path, copy: str | Path) -> None:
     """Fill the copy, once. Several sandboxes may share it."""
     os.makedirs(copy, exist_ok=True)
-    with _locked(Path(copy, _POPULATED)) as marker:
+    with locked(Path(copy, _POPULATED)) as marker:
         if not os.fstat(marker).st_size:
             for name in set(os.listdir(copy)) - {_POPULATED}:  # From a start that was cut short.
                 path = Path(copy, name)
@@ -107,7 +107,7 @@ def carry(old_source: Path, old_copy: Path, new_source: Path, new_copy: Path) ->
     """A file is carried once, so that one which was deleted since stays deleted. The old copy is only read."""
     populate(new_source, new_copy)
     old_copy.chmod(0o755)
-    with _locked(new_copy / _POPULATED):
+    with locked(new_copy / _POPULATED):
         carried, inherited = _record_of(new_copy), _record_of(old_copy)
         for path in _written(old_source, old_copy, new_copy):
             source, target = old_copy / path, new_copy / path
