@@ -23,4 +23,5 @@ def routes(server):
 
 
 def filled(route, **names):
-    return re.sub(r"<(?:\w+:)?(\w+)>", lambda match: names.get(match[1], "999999"), route)
+    fixed = {"any:": "~", "absent:": "users"}
+    return re.sub(r"<(\w+:)?(\w+)>", lambda match: fixed.get(match[1]) or names.get(match[2], "999999"), route)

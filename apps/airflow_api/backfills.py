@@ -9,7 +9,8 @@ from rest_framework import serializers
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from apps.airflow_api.base import AirflowView, Json, compared
+from apps.airflow_api.base import AirflowView, Json
+from apps.airflow_api.filters import equal
 from apps.dags.models import Dag
 from apps.dags.selectors import dag_get
 from apps.runs import backfills
@@ -62,7 +63,7 @@ class _Backfills(AirflowView):
 
 
 class BackfillList(_Backfills):
-    filters = {"dag_id": compared("dag__dag_id", serializers.CharField)}
+    filters = {"dag_id": equal("dag__dag_id")}
     orders = {"id": "pk"}
 
     def get(self, request: Request) -> Response:

@@ -1,34 +1,38 @@
-"""What Airflow's endpoints share: the version, query parameters, filters and paging."""
+"""What Airflow's endpoints share: the version, query parameters, paging and the shape of errors."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping
+import json
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from datetime import UTC, datetime
 from typing import Any, ClassVar, TypeVar
 
 from django.db.models import F, Model, Q, QuerySet
-from django.http import HttpRequest
+from django.http import HttpRequest, QueryDict
 from django.http.response import HttpResponseBase
 from rest_framework import serializers
 from rest_framework.request import Request
 from rest_framework.response import Response
 
+from apps.airflow_api.filters import Filter, listed, parse
 from apps.projects.access import ProjectAPIView
 from dagyard.errors import InvalidError
 from dagyard_core.wire import check_partition_key
 
 M = TypeVar("M", bound=Model)
 Json = dict[str, Any]
-Filter = Callable[[str, list[str]], Q]  # From a parameter's name and values.
 
 PAGE_LIMIT = 100
 
 
-def parse(field: serializers.Field[Any, Any, Any, Any], name: str, text: str) -> Any:
-    try:
-        return field.run_validation(text)
-    except serializers.ValidationError as error:
-        raise serializers.ValidationError({name: error.detail}) from None
+def nulls(names: str) -> Json:
+    """Fields that a client requires, of things that Dagyard has not got or does not record."""
+    return dict.fromkeys(names.split())
+
+
+def named(**columns: str) -> Q:
+    """`~` in a path stands for any."""
+    return Q(**{column: name for column, name in columns.items() if name != "~"})
 
 
 class PartitionKey(serializers.CharField):
@@ -43,31 +47,36 @@ class PartitionKey(serializers.CharField):
         return key
 
 
-def one_of(column: str, choices: Iterable[str] = ()) -> Filter:
-    def matching(name: str, values: list[str]) -> Q:
-        wanted = {part for value in values for part in value.split(",")}
-        if (known := list(choices)) and (unknown := wanted.difference(known)):
-            raise InvalidError(f"{name} cannot be {', '.join(unknown)}. It is one of: {', '.join(known)}.")
-        return Q(**{f"{column}__in": wanted}) | (Q(**{column: None}) if wanted & {"none", "no_status"} else Q())
-
-    return matching
+def note_field(*, required: bool = False) -> serializers.CharField:
+    return serializers.CharField(required=required, allow_null=True, allow_blank=True, max_length=1000)
 
 
-def compared(lookup: str, field: Callable[[], serializers.Field[Any, Any, Any, Any]]) -> Filter:
-    return lambda name, values: Q(**{lookup: parse(field(), name, values[-1])})
+class Note(serializers.Serializer[Any]):
+    note = note_field(required=True)
 
 
-def containing(column: str) -> Filter:
-    return compared(f"{column}__icontains", serializers.CharField)
+class Unsupported(serializers.JSONField):
+    """Generated clients send every field, so one that asks for nothing is let through."""
+
+    def __init__(self, *harmless: Any) -> None:
+        super().__init__(required=False, allow_null=True)
+        self._harmless = harmless
+
+    def run_validation(self, data: Any = None) -> Any:
+        if data not in (serializers.empty, None, *self._harmless):
+            raise serializers.ValidationError("Dagyard does not support this.")
+        raise serializers.SkipField
 
 
-def ranges(**columns: str) -> dict[str, Filter]:
-    """`name_gte`, `name_lt` and so on, for each date."""
-    return {
-        f"{name}_{operator}": compared(f"{column}__{operator}", serializers.DateTimeField)
-        for name, column in columns.items()
-        for operator in ("gte", "gt", "lte", "lt")
-    }
+def _faults(detail: Any, place: Sequence[Any]) -> Iterator[Json]:
+    if isinstance(detail, dict):
+        for name, each in detail.items():
+            yield from _faults(each, place if name == "non_field_errors" else [*place, name])
+    elif isinstance(detail, list):
+        for each in detail:
+            yield from _faults(each, place)
+    else:
+        yield {"loc": place, "msg": str(detail), "type": detail.code}
 
 
 class AirflowView(ProjectAPIView):
@@ -77,6 +86,7 @@ class AirflowView(ProjectAPIView):
     filters: ClassVar[Mapping[str, Filter]] = {}
     orders: ClassVar[Mapping[str, str]] = {}  # The first is the default.
     v1: bool
+    query: QueryDict
 
     def dispatch(self, request: HttpRequest, *args: Any, **kwargs: Any) -> HttpResponseBase:
         self.v1 = kwargs.pop("api") == 1
@@ -84,27 +94,54 @@ class AirflowView(ProjectAPIView):
 
     def initial(self, request: Request, *args: Any, **kwargs: Any) -> None:
         super().initial(request, *args, **kwargs)
+        self.use_query(request.query_params)
+
+    def use_query(self, query: QueryDict) -> None:
+        self.query = query
         known = [*self.parameters, *self.filters, *(("limit", "offset", "order_by") if self.orders else ())]
-        if unknown := [name for name in request.query_params if name not in known]:
+        if unknown := [name for name in query if name not in known]:
             raise InvalidError(
                 f"Not supported here: {', '.join(unknown)}. This call takes: {', '.join(known) or 'none'}."
             )
 
+    def use_body_as_query(self, **renamed: str) -> None:
+        """For a list whose filters are posted."""
+        query, renamed = QueryDict(mutable=True), renamed | {"page_offset": "offset", "page_limit": "limit"}
+        if not isinstance(body := self.request.data, dict) or "\\u0000" in json.dumps(body):
+            raise InvalidError("The body must be a JSON object, with no NUL in it.")
+        for name, value in body.items():
+            if value not in (None, []):
+                values = value if isinstance(value, list) else [value]
+                query.setlist(renamed.get(name, name), ["none" if each is None else str(each) for each in values])
+        self.use_query(query)
+
+    def handle_exception(self, exc: Exception) -> Response:
+        if self.v1 or not isinstance(exc, serializers.ValidationError):
+            return super().handle_exception(exc)
+        is_of_query = isinstance(exc.detail, dict) and exc.detail.keys() <= self.request.query_params.keys()
+        return Response({"detail": list(_faults(exc.detail, ["query" if is_of_query else "body"]))}, 422)
+
     def number(self, name: str, default: int, minimum: int = 0) -> int:
-        if (text := self.request.query_params.get(name)) is None:
+        if (text := self.query.get(name)) is None:
             return default
         return int(parse(serializers.IntegerField(min_value=minimum, max_value=2**31), name, text))
 
     def flag(self, name: str, default: bool) -> bool:
-        text = self.request.query_params.get(name)
+        text = self.query.get(name)
         return default if text is None else bool(parse(serializers.BooleanField(), name, text))
 
-    def masked(self, body: Json) -> Json:
+    def masked(self, body: Json, mask: Sequence[str] | None = None) -> Json:
         """The fields of a PATCH that its update_mask lets through."""
-        mask = {name for each in self.request.query_params.getlist("update_mask") for name in each.split(",")}
-        if missing := mask - body.keys():
+        names = set(listed(self.query.getlist("update_mask") if mask is None else mask))
+        if missing := names - body.keys():
             raise InvalidError(f"update_mask names {', '.join(sorted(missing))}, which the body lacks.")
-        return {name: value for name, value in body.items() if name in mask or not mask}
+        return {name: value for name, value in body.items() if name in names or not names}
+
+    def chosen(self, fields: Json) -> Json:
+        """Those that the parameter `fields` asks for."""
+        if unknown := set(names := listed(self.query.getlist("fields"))) - fields.keys():
+            raise InvalidError(f"fields names {', '.join(sorted(unknown))}. There are: {', '.join(fields)}.")
+        return {name: fields[name] for name in names} if names else fields
 
     def date(self, moment: datetime | None) -> str | None:
         if moment is None:
@@ -112,17 +149,43 @@ class AirflowView(ProjectAPIView):
         text = moment.astimezone(UTC).isoformat()
         return text if self.v1 else text.replace("+00:00", "Z")
 
-    def page(self, key: str, rows: QuerySet[M], describe: Callable[[M], Json]) -> Response:
-        query = self.request.query_params
-        for name in query.keys() & self.filters.keys():
-            rows = rows.filter(self.filters[name](name, query.getlist(name)))
-        order = []
-        for name in query.getlist("order_by") or [next(iter(self.orders))]:
+    def span(self, started: datetime | None, ended: datetime | None) -> Json:
+        duration = (ended - started).total_seconds() if started and ended else None
+        return {"start_date": self.date(started), "end_date": self.date(ended), "duration": duration}
+
+    def _order(self) -> Iterator[tuple[str, bool]]:
+        """Each column, and whether it descends."""
+        for name in listed(self.query.getlist("order_by")) or [next(iter(self.orders))]:
             if (column := self.orders.get(name.removeprefix("-"))) is None:
                 raise InvalidError(f"Cannot order by {name}. This list can be ordered by: {', '.join(self.orders)}.")
-            order.append(F(column).desc() if name.startswith("-") else F(column).asc())
+            yield column, name.startswith("-")
+
+    def _window(self) -> slice:
         offset, limit = self.number("offset", 0), min(self.number("limit", PAGE_LIMIT if self.v1 else 50), PAGE_LIMIT)
-        found = list(rows.order_by(*order, "pk")[offset : offset + (limit or PAGE_LIMIT * self.v1)])
-        is_last = 0 < len(found) < limit or (not offset and not found and limit)
-        total = offset + len(found) if is_last else rows.count()
-        return Response({key: [describe(row) for row in found], "total_entries": total})
+        return slice(offset, offset + (limit or PAGE_LIMIT * self.v1))
+
+    def filtered(self, rows: QuerySet[M]) -> QuerySet[M]:
+        return rows.filter(
+            *(self.filters[name](name, self.query.getlist(name)) for name in self.query if name in self.filters)
+        )
+
+    def rows(self, rows: QuerySet[M]) -> tuple[list[M], int]:
+        """Those of the page that was asked for, and how many there are in all."""
+        rows, window = self.filtered(rows), self._window()
+        order = [F(column).desc() if descends else F(column).asc() for column, descends in self._order()]
+        found = list(rows.order_by(*order, "pk")[window])
+        is_last = len(found) < window.stop - window.start and (found or not window.start)
+        return found, window.start + len(found) if is_last else rows.count()
+
+    def page(self, key: str, rows: QuerySet[M], describe: Callable[[M], Json]) -> Response:
+        found, total = self.rows(rows)
+        return Response({key: [self.chosen(describe(row)) for row in found], "total_entries": total})
+
+    def in_order(self, described: list[Json]) -> list[Json]:
+        """For a list that is no table, whose `orders` name its fields."""
+        for name, descends in reversed(list(self._order())):
+            described.sort(key=lambda each: (each[name] is None, each[name]), reverse=descends)
+        return described
+
+    def page_of(self, key: str, described: list[Json]) -> Response:
+        return Response({key: self.in_order(described)[self._window()], "total_entries": len(described)})

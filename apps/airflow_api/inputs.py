@@ -11,11 +11,12 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from apps.accounts.models import User
-from apps.airflow_api.base import Json, compared, one_of, parse
+from apps.airflow_api.base import Json, named
+from apps.airflow_api.dags import describe_param
+from apps.airflow_api.filters import compared, one_of, parse
 from apps.airflow_api.instances import InstanceView
 from apps.runs import inputs
 from apps.runs.models import InputRequest
-from apps.runs.selectors import instance_get, run_get
 from dagyard.api import validated
 
 _NO_ANSWER: Json = {"chosen_options": None, "params_input": {}, "responded_at": None, "responded_by_user": None}
@@ -34,10 +35,7 @@ def _answered(name: str, values: list[str]) -> Q:
 class _Inputs(InstanceView):
     def describe_request(self, request: InputRequest) -> Json:
         question = inputs.question_of(request)
-        params = {
-            name: {"value": each.default, "description": each.description, "schema": each.schema}
-            for name, each in question.params.items()
-        }
+        params = {name: describe_param(each) for name, each in question.params.items()}
         return {
             **vars(question),
             **(request.answer or _NO_ANSWER),
@@ -58,26 +56,25 @@ class InputList(_Inputs):
     orders = {"ti_id": "instance", "created_at": "created_at"}
 
     def get(self, request: Request, dag_id: str, run_id: str) -> Response:
-        named = {"instance__run__dag__dag_id": dag_id, "instance__run__run_id": run_id}
-        found = InputRequest.objects.filter(**{column: name for column, name in named.items() if name != "~"})
-        return self.page("hitl_details", found.select_related("instance__run__dag"), self.describe_request)
+        found = InputRequest.objects.filter(named(instance__run__dag__dag_id=dag_id, instance__run__run_id=run_id))
+        return self.page("hitl_details", found.select_related("instance__run"), self.describe_request)
 
 
 class InputDetail(_Inputs):
-    def find(self, dag_id: str, run_id: str, task_id: str, map_index: int) -> InputRequest:
-        instance = instance_get(run_get(self.project, dag_id, run_id), task_id, map_index)
+    def asked(self, **names: Any) -> InputRequest:
+        instance = self.find(**names)
         if not (found := InputRequest.objects.filter(instance=instance).first()):
             raise Http404(f"The task {instance} has asked nothing.")
         return found
 
     def get(self, request: Request, **names: Any) -> Response:
-        return Response(self.describe_request(self.find(**names)))
+        return Response(self.describe_request(self.asked(**names)))
 
     def patch(self, request: Request, **names: Any) -> Response:
         body = validated(Answer, request)
         answer = inputs.request_answer(
             project=self.project,
-            instance=self.find(**names).instance,
+            instance=self.asked(**names).instance,
             user=cast(User, request.user),
             chosen=body["chosen_options"],
             params=body["params_input"],

@@ -18,7 +18,7 @@ from dagyard_core.limits import MB
 IN_A_REPLY = 4 * MB
 
 
-class _ErrorsAreJson(DefaultContentNegotiation):
+class ErrorsAreJson(DefaultContentNegotiation):
     def select_renderer(self, request: Request, renderers: Any, format_suffix: str | None = None) -> Any:
         return renderers[0], renderers[0].media_type
 
@@ -38,7 +38,7 @@ class TaskLog(AirflowView):
     """Text and NDJSON stream the whole log. JSON gives a part, and a token with which to ask for what follows."""
 
     parameters = ("map_index", "full_content", "token")
-    content_negotiation_class = _ErrorsAreJson
+    content_negotiation_class = ErrorsAreJson
 
     def get(self, request: Request, dag_id: str, run_id: str, task_id: str, try_number: int) -> HttpResponseBase:
         instance = instance_get(

@@ -1,5 +1,7 @@
 from __future__ import annotations
 
+from collections import Counter
+from collections.abc import Collection
 from typing import Any
 
 from django.http import Http404
@@ -7,7 +9,8 @@ from rest_framework import serializers
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from apps.airflow_api.base import AirflowView, Json
+from apps.airflow_api.base import AirflowView, Json, Unsupported
+from apps.airflow_api.bulk import Bulk
 from apps.runs import pools
 from apps.runs.models import Pool
 from dagyard.api import validated
@@ -20,33 +23,54 @@ class PoolBody(serializers.Serializer[Any]):
     slots = serializers.IntegerField(min_value=-1, max_value=limits.INTEGER)
     description = serializers.CharField(required=False, allow_null=True, allow_blank=True)
     include_deferred = serializers.BooleanField(required=False)
+    team_name = Unsupported()
 
 
-def _describe(pool: Pool, taken: dict[str, int]) -> Json:
-    used = taken.get(pool.name, 0)
-    return {
-        **{name: getattr(pool, name) for name in ("name", "slots", "description", "include_deferred")},
-        "occupied_slots": used,
-        "running_slots": used,
-        "queued_slots": 0,
-        "open_slots": -1 if pool.slots < 0 else pool.slots - used,
-    }
+class PoolChange(PoolBody):
+    pool = serializers.CharField(allow_null=True)
 
 
-class PoolList(AirflowView):
-    parameters = ("limit", "offset")
+class _Pools(AirflowView):
+    def describe(self, pool: Pool, slots: Counter[tuple[str, str]]) -> Json:
+        running, deferred = slots[pool.name, "running"], slots[pool.name, "deferred"]
+        occupied = running + deferred * pool.include_deferred
+        return {
+            **{name: getattr(pool, name) for name in ("name", "slots", "description", "include_deferred")},
+            **({} if self.v1 else {"team_name": None}),
+            "occupied_slots": occupied,
+            "running_slots": running,
+            "queued_slots": 0,
+            "scheduled_slots": slots[pool.name, "scheduled"],
+            "deferred_slots": deferred,
+            "open_slots": -1 if pool.slots < 0 else pool.slots - occupied,
+        }
+
+
+class PoolList(_Pools, Bulk):
+    body, name = PoolBody, "name"
+    orders = dict.fromkeys(("name", "pool", "id"), "name")
 
     def get(self, request: Request) -> Response:
-        every, taken, offset = pools.pools_of(self.project), pools.slots_taken(), self.number("offset", 0)
-        page = list(every.values())[offset : offset + self.number("limit", len(every))]
-        return Response({"pools": [_describe(pool, taken) for pool in page], "total_entries": len(every)})
+        slots = pools.slots_by_state()
+        return self.page_of("pools", [self.describe(pool, slots) for pool in pools.pools_of(self.project).values()])
 
     def post(self, request: Request) -> Response:
         pool = pools.pool_save(Pool(project=self.project, **validated(PoolBody, request)))
-        return Response(_describe(pool, pools.slots_taken()), 200 if self.v1 else 201)
+        return Response(self.describe(pool, pools.slots_by_state()), 200 if self.v1 else 201)
+
+    def existing(self, keys: Collection[str]) -> set[str]:
+        self._every = pools.pools_of(self.project)
+        return self._every.keys() & keys
+
+    def store(self, key: str, fields: Json) -> None:
+        vars(pool := self._every.get(key) or Pool(project=self.project)).update(fields)
+        pools.pool_save(pool)
+
+    def remove(self, key: str) -> None:
+        pools.pool_delete(self._every[key])
 
 
-class PoolDetail(AirflowView):
+class PoolDetail(_Pools):
     parameters = ("update_mask",)
 
     def find(self, name: str) -> Pool:
@@ -55,14 +79,14 @@ class PoolDetail(AirflowView):
         return pool
 
     def get(self, request: Request, name: str) -> Response:
-        return Response(_describe(self.find(name), pools.slots_taken()))
+        return Response(self.describe(self.find(name), pools.slots_by_state()))
 
     def patch(self, request: Request, name: str) -> Response:
-        pool, fields = self.find(name), self.masked(validated(PoolBody, request, partial=True))
-        if fields.get("name", name) != name:
+        pool, fields = self.find(name), self.masked(validated(PoolChange, request, partial=True))
+        if {fields.pop("name", name), fields.pop("pool", None) or name} != {name}:
             raise InvalidError("A pool cannot be renamed, since tasks name it.")
         vars(pool).update(fields)
-        return Response(_describe(pools.pool_save(pool), pools.slots_taken()))
+        return Response(self.describe(pools.pool_save(pool), pools.slots_by_state()))
 
     def delete(self, request: Request, name: str) -> Response:
         pools.pool_delete(self.find(name))

@@ -2,12 +2,17 @@ from __future__ import annotations
 
 from typing import Any
 
+from django.db.models import Q
 from rest_framework import serializers
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from apps.airflow_api.base import AirflowView, Json, PartitionKey, containing, one_of, ranges
-from apps.dags.selectors import dag_get
+from apps.accounts.permissions import DEVELOP
+from apps.airflow_api.base import AirflowView, Json, Note, PartitionKey, Unsupported, note_field, nulls
+from apps.airflow_api.dags import describe_version
+from apps.airflow_api.filters import DURATION, compared, one_of, patterns, ranges
+from apps.dags.selectors import dag_get, version_get
+from apps.runs.deleting import runs_delete
 from apps.runs.editing import run_mark
 from apps.runs.models import DagRun
 from apps.runs.selectors import run_get
@@ -27,59 +32,108 @@ class NewRun(serializers.Serializer[Any]):
     run_after = serializers.DateTimeField(required=False, allow_null=True)
     partition_key = PartitionKey()
     conf = serializers.DictField(required=False, allow_null=True)
-    note = serializers.CharField(required=False, allow_null=True, allow_blank=True, max_length=1000)
+    note = note_field()
+    bundle_version = Unsupported()
+    drain_dag = Unsupported(False)
 
 
 class RunChange(serializers.Serializer[Any]):
     state = serializers.ChoiceField(["queued", "success", "failed"], required=False, allow_null=True)
-    note = serializers.CharField(required=False, allow_null=True, allow_blank=True, max_length=1000)
+    note = note_field()
 
 
-def describe_run(view: AirflowView, run: DagRun, dag_id: str) -> Json:
+_CAUSES = {
+    "scheduled": "timetable",
+    "backfill": "backfill",
+    "operator_triggered": "operator",
+    "asset_triggered": "asset",
+    "dataset_triggered": "asset",
+}
+# Each version's name for a type that only the other has.
+_IN_V1, _IN_V2 = (
+    {"asset_triggered": "dataset_triggered", "operator_triggered": "manual"},
+    {"dataset_triggered": "asset_triggered"},
+)
+
+
+def describe_run(view: AirflowView, run: DagRun) -> Json:
+    version = version_get(run.version_id)
     common = {
-        "dag_id": dag_id,
+        "dag_id": version.spec.dag_id,
         "dag_run_id": run.run_id,
-        "run_type": run.run_type,
+        "run_type": (_IN_V1 if view.v1 else _IN_V2).get(run.run_type, run.run_type),
         "state": run.state,
         "conf": run.conf,
         "note": run.note,
         "logical_date": view.date(run.logical_date),
         "data_interval_start": view.date(run.data_interval_start),
         "data_interval_end": view.date(run.data_interval_end),
-        "start_date": view.date(run.started_at),
-        "end_date": view.date(run.ended_at),
+        "last_scheduling_decision": None,
+        **view.span(run.started_at, run.ended_at),
     }
     if view.v1:
-        return common | {"execution_date": common["logical_date"], "external_trigger": run.run_type == RunType.MANUAL}
-    duration = (run.ended_at - run.started_at).total_seconds() if run.started_at and run.ended_at else None
+        del common["duration"]
+        return common | {"execution_date": common["logical_date"], "external_trigger": common["run_type"] == "manual"}
+    described = describe_version(view, version)
     return common | {
+        **nulls("triggering_user_name"),
         "run_after": view.date(run.run_after),
         "queued_at": view.date(run.queued_at),
-        "duration": duration,
         "partition_key": run.partition_key,
         "partition_date": view.date(run.partition_date),
+        "triggered_by": _CAUSES.get(run.run_type),
+        "dag_display_name": version.display_name,
+        "dag_versions": [described],
+        "bundle_version": described["bundle_version"],
     }
 
 
-class RunList(AirflowView):
-    _DATES = {
+def _of_type(name: str, values: list[str]) -> Q:
+    also = [old for old, new in _IN_V2.items() if new in values]
+    return one_of("run_type", RunType)(name, values + also)
+
+
+class _Lists(AirflowView):
+    _RANGED = {
         "logical_date": "logical_date",
         "execution_date": "logical_date",
         "start_date": "started_at",
         "end_date": "ended_at",
-        "run_after": "run_after",
+        **{name: name for name in ("run_after", "partition_date", "duration")},
     }
+    parameters = ("fields",)
     filters = {
         "state": one_of("state", RunState),
-        "run_type": one_of("run_type", RunType),
-        "run_id_pattern": containing("run_id"),
-        **ranges(**_DATES),
+        "run_type": _of_type,
+        "dag_ids": one_of("dag__dag_id"),
+        "dag_version": compared("version__deployment__number", serializers.IntegerField),
+        "conf_contains": lambda _, values: Q(conf__contains=values[-1]),
+        **patterns(run_id="run_id", dag_id="dag__dag_id", partition_key="partition_key"),
+        **ranges(**_RANGED),
     }
-    orders = {"id": "pk", "state": "state", "run_id": "run_id", "dag_run_id": "run_id", **_DATES}
+    orders = {
+        "id": "pk",
+        "state": "state",
+        "dag_id": "dag__dag_id",
+        "run_id": "run_id",
+        "dag_run_id": "run_id",
+        **_RANGED,
+    }
 
+    def runs(self, dag_id: str) -> Response:
+        runs = DagRun.objects.all() if dag_id == "~" else dag_get(self.project, dag_id).runs.all()
+        return self.page("dag_runs", runs.alias(duration=DURATION), lambda run: describe_run(self, run))
+
+
+class RunBatch(_Lists):
+    def post(self, request: Request, dag_id: str) -> Response:
+        self.use_body_as_query(states="state")
+        return self.runs(dag_id)
+
+
+class RunList(_Lists):
     def get(self, request: Request, dag_id: str) -> Response:
-        runs = DagRun.objects.select_related("dag") if dag_id == "~" else dag_get(self.project, dag_id).runs.all()
-        return self.page("dag_runs", runs, lambda run: describe_run(self, run, run.dag.dag_id))
+        return self.runs(dag_id)
 
     def post(self, request: Request, dag_id: str) -> Response:
         dag, body = dag_get(self.project, dag_id), validated(NewRun, request)
@@ -98,14 +152,14 @@ class RunList(AirflowView):
             note=body.get("note"),
             partition_key=body.get("partition_key"),
         )
-        return Response(describe_run(self, run, dag_id))
+        return Response(describe_run(self, run))
 
 
 class RunDetail(AirflowView):
-    parameters = ("update_mask",)
+    parameters = ("update_mask", "fields")
 
     def get(self, request: Request, dag_id: str, run_id: str) -> Response:
-        return Response(describe_run(self, run_get(self.project, dag_id, run_id), dag_id))
+        return Response(self.chosen(describe_run(self, run_get(self.project, dag_id, run_id))))
 
     def patch(self, request: Request, dag_id: str, run_id: str) -> Response:
         run, body = run_get(self.project, dag_id, run_id), self.masked(validated(RunChange, request))
@@ -114,3 +168,17 @@ class RunDetail(AirflowView):
         if body.get("state"):
             run_mark(run=run, state=RunState(body["state"]))
         return self.get(request, dag_id, run_id)
+
+    def delete(self, request: Request, dag_id: str, run_id: str) -> Response:
+        run = run_get(self.project, dag_id, run_id)
+        self.standing.require(DEVELOP)
+        runs_delete(run.dag_id, [run.pk])
+        return Response(status=204)
+
+
+class RunNote(AirflowView):
+    def patch(self, request: Request, dag_id: str, run_id: str) -> Response:
+        run = run_get(self.project, dag_id, run_id)
+        run.note = validated(Note, request)["note"]
+        run.save(update_fields=["note"])
+        return Response(describe_run(self, run))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from typing import Any, ClassVar
 
 from django.db import transaction
@@ -10,12 +11,22 @@ from rest_framework import serializers
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from apps.airflow_api.base import AirflowView, Json, containing
+from apps.airflow_api.base import AirflowView, Json, Unsupported
+from apps.airflow_api.bulk import Bulk
+from apps.airflow_api.filters import patterns
 from apps.vault.editing import ConnectionBody, VariableBody, edit, shown
 from apps.vault.models import Connection, Secret, Variable
 from apps.vault.services import secret_delete
 from dagyard.api import validated
 from dagyard.errors import InvalidError
+
+
+class _Variable(VariableBody):
+    team_name = Unsupported()
+
+
+class _Connection(ConnectionBody):
+    team_name = Unsupported()
 
 
 class _Secrets(AirflowView):
@@ -26,22 +37,33 @@ class _Secrets(AirflowView):
     def describe(self, secret: Secret) -> Json:
         fields = {self.name: secret.key, **shown(self.project, secret), "description": secret.description}
         if self.v1:
-            fields.pop("password", None)
-        return fields | ({"is_encrypted": True} if self.model is Variable and not self.v1 else {})
+            return {name: value for name, value in fields.items() if name != "password"}
+        return fields | {"team_name": None} | ({"is_encrypted": True} if self.model is Variable else {})
 
     def save(self, key: str, fields: Json, *, replace: bool) -> Json:
         return self.describe(edit(self.model, project=self.project, key=key, fields=fields, replace=replace))
 
 
 class _Variables(_Secrets):
-    model, body, name = Variable, VariableBody, "key"
+    model, name = Variable, "key"
+    body: ClassVar[type[serializers.Serializer[Any]]] = _Variable
 
 
 class _Connections(_Secrets):
-    model, body, name = Connection, ConnectionBody, "connection_id"
+    model, name = Connection, "connection_id"
+    body: ClassVar[type[serializers.Serializer[Any]]] = _Connection
 
 
-class _List(_Secrets):
+class _List(_Secrets, Bulk):
+    def existing(self, keys: Collection[str]) -> set[str]:
+        return set(self.model.objects.filter(key__in=list(keys)).values_list("key", flat=True))
+
+    def store(self, key: str, fields: Json) -> None:
+        edit(self.model, project=self.project, key=key, fields=fields, replace=True)
+
+    def remove(self, key: str) -> None:
+        secret_delete(self.model, project=self.project, key=key)
+
     def get(self, request: Request) -> Response:
         return self.page(f"{self.model.kind}s", self.model.objects.all(), self.describe)
 
@@ -77,8 +99,8 @@ class _Detail(_Secrets):
 
 
 class VariableList(_Variables, _List):
-    filters = {"variable_key_pattern": containing("key")}
-    orders = {"id": "pk", "key": "key"}
+    filters = patterns(variable_key="key")
+    orders = {"id": "pk", "key": "key", "description": "description"}
 
 
 class VariableDetail(_Variables, _Detail):
@@ -86,8 +108,8 @@ class VariableDetail(_Variables, _Detail):
 
 
 class ConnectionList(_Connections, _List):
-    filters = {"connection_id_pattern": containing("key")}
-    orders = {"id": "pk", "connection_id": "key"}
+    filters = patterns(connection_id="key")
+    orders = {"id": "pk", "connection_id": "key", "conn_id": "key", "description": "description"}
 
 
 class ConnectionDetail(_Connections, _Detail):

@@ -1,60 +1,113 @@
 from __future__ import annotations
 
 import json
+from typing import Any
 
 from django.http import Http404
 from rest_framework import serializers
+from rest_framework.exceptions import MethodNotAllowed
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from apps.airflow_api.base import AirflowView, Json, compared, containing
-from apps.runs.models import DagRun, XCom
+from apps.accounts.permissions import DEVELOP
+from apps.airflow_api.base import AirflowView, Json, named
+from apps.airflow_api.filters import compared, equal, patterns, ranges
+from apps.dags.selectors import version_get
+from apps.runs.models import TaskInstance, XCom
 from apps.runs.selectors import instance_get, run_get
-from apps.runs.xcoms import text_of
+from apps.runs.xcoms import text_of, xcom_delete, xcom_set
+from dagyard.api import validated
 
 
-class XComView(AirflowView):
-    def describe(self, xcom: XCom, run: DagRun, dag_id: str) -> Json:
+class XComChange(serializers.Serializer[Any]):
+    value = serializers.JSONField(allow_null=True)
+    map_index = serializers.IntegerField(min_value=-1, default=-1)
+
+
+class NewXCom(XComChange):
+    key = serializers.CharField(trim_whitespace=False)
+
+
+class _XComs(AirflowView):
+    def instance(self, dag_id: str, run_id: str, task_id: str, map_index: int | None = None) -> TaskInstance:
+        if self.v1 and self.request.method != "GET":
+            raise MethodNotAllowed(self.request.method or "")
+        index = self.number("map_index", -1, minimum=-1) if map_index is None else map_index
+        return instance_get(run_get(self.project, dag_id, run_id), task_id, index)
+
+    def describe(self, xcom: XCom) -> Json:
+        version = version_get((run := (instance := xcom.instance).run).version_id)
         common = {
             "key": xcom.key,
             "timestamp": self.date(xcom.created_at),
-            "dag_id": dag_id,
-            "task_id": xcom.instance.task_id,
-            "map_index": xcom.instance.map_index,
+            "dag_id": version.spec.dag_id,
+            "task_id": instance.task_id,
+            "map_index": instance.map_index,
         }
         if self.v1:
-            return common | {"execution_date": self.date(run.logical_date)}
-        return common | {"logical_date": self.date(run.logical_date), "run_id": run.run_id}
+            return common | {"execution_date": self.date(run.logical_date or run.run_after)}
+        return common | {
+            "logical_date": self.date(run.logical_date),
+            "run_after": self.date(run.run_after),
+            "run_id": run.run_id,
+            "dag_display_name": version.display_name,
+            "task_display_name": version.display_name_of(instance.task_id),
+        }
 
 
-class XComList(XComView):
+class XComList(_XComs):
     filters = {
-        "xcom_key": compared("key", serializers.CharField),
-        "xcom_key_pattern": containing("key"),
-        "map_index": compared("instance__map_index", serializers.IntegerField),
+        "xcom_key": equal("key"),
+        **dict.fromkeys(("map_index", "map_index_filter"), compared("instance__map_index", serializers.IntegerField)),
+        **patterns(xcom_key="key", task_id="instance__task_id", run_id="instance__run__run_id"),
+        **patterns(dag_display_name="instance__run__dag__display_name"),
+        **ranges(logical_date="instance__run__logical_date", run_after="instance__run__run_after"),
     }
-    orders = {"task_id": "instance__task_id", "key": "key", "timestamp": "created_at"}
+    orders = {
+        "task_id": "instance__task_id",
+        "key": "key",
+        "timestamp": "created_at",
+        "map_index": "instance__map_index",
+    }
 
     def get(self, request: Request, dag_id: str, run_id: str, task_id: str) -> Response:
-        run = run_get(self.project, dag_id, run_id)
-        xcoms = XCom.objects.filter(instance__run=run).select_related("instance").defer("value")
-        if task_id != "~":
-            xcoms = xcoms.filter(instance__task_id=task_id)
-        return self.page("xcom_entries", xcoms, lambda xcom: self.describe(xcom, run, dag_id))
+        xcoms = XCom.objects.filter(named(instance__task_id=task_id)).select_related("instance__run").defer("value")
+        if "~" in (dag_id, run_id):
+            xcoms = xcoms.filter(named(instance__run__dag__dag_id=dag_id, instance__run__run_id=run_id))
+        else:
+            xcoms = xcoms.filter(instance__run=run_get(self.project, dag_id, run_id))
+        return self.page("xcom_entries", xcoms, self.describe)
+
+    def post(self, request: Request, **names: str) -> Response:
+        body = validated(NewXCom, request)
+        instance = self.instance(**names, map_index=body["map_index"])
+        self.standing.require(DEVELOP)  # An XCom can name a class for the task that reads it to make.
+        xcom = xcom_set(instance=instance, key=body["key"], value=body["value"], replace=False)
+        return Response(self.describe(xcom) | {"value": body["value"]}, 201)
 
 
-class XComDetail(XComView):
+class XComDetail(_XComs):
     parameters = ("map_index", "stringify", "deserialize")
 
-    def get(self, request: Request, dag_id: str, run_id: str, task_id: str, key: str) -> Response:
-        run = run_get(self.project, dag_id, run_id)
-        instance = instance_get(run, task_id, self.number("map_index", -1, minimum=-1))
-        if not (xcom := instance.xcoms.filter(key=key).first()):
+    def find(self, key: str, **names: Any) -> XCom:
+        if not (xcom := (instance := self.instance(**names)).xcoms.filter(key=key).first()):
             raise Http404(f"The task {instance} has no XCom with the key {key}.")
-        try:
-            value = json.loads(text := text_of(xcom), parse_constant=str)  # JSON has no NaN, so it is given as text.
+        return xcom
+
+    def get(self, request: Request, **names: str) -> Response:
+        try:  # JSON has no NaN, so it is given as text.
+            value = json.loads(text := text_of(xcom := self.find(**names)), parse_constant=str)
         except (ValueError, RecursionError):
             value = text
-        return Response(
-            self.describe(xcom, run, dag_id) | {"value": str(value) if self.flag("stringify", self.v1) else value}
-        )
+        return Response(self.describe(xcom) | {"value": str(value) if self.flag("stringify", self.v1) else value})
+
+    def patch(self, request: Request, **names: str) -> Response:
+        body = validated(XComChange, request)
+        xcom = self.find(**names, map_index=body["map_index"])
+        self.standing.require(DEVELOP)
+        xcom = xcom_set(instance=xcom.instance, key=xcom.key, value=body["value"], replace=True)
+        return Response(self.describe(xcom) | {"value": body["value"]})
+
+    def delete(self, request: Request, **names: str) -> Response:
+        xcom_delete(self.find(**names))
+        return Response(status=204)

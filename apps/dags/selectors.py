@@ -7,6 +7,7 @@ from datetime import timedelta
 from django.http import Http404
 
 from apps.dags.models import Dag, DagVersion
+from apps.deployments import trees
 from apps.deployments.models import Deployment
 from apps.projects.models import Project
 from dagyard import db
@@ -42,6 +43,23 @@ class Version:
     @property
     def project(self) -> Project:
         return self.deployment.project
+
+    @property
+    def display_name(self) -> str:
+        return self.spec.display_name or self.spec.dag_id
+
+    def display_name_of(self, task_id: str) -> str:
+        return getattr(self.graph.tasks.get(task_id), "display_name", None) or task_id
+
+    def source(self, most: int) -> str:
+        """The first so many bytes of its file."""
+        if (found := trees.read(self.deployment.archive, self.deployment.digest, self.file, most)) is None:
+            raise Http404(f"{self.file} is not in the deployment.")
+        return found.decode("utf-8-sig", "replace")
+
+    @functools.cached_property
+    def limits_its_tasks(self) -> bool:
+        return any((task.max_active_in_dag, task.max_active_in_run) != (None, None) for task in self.spec.tasks)
 
     @functools.cached_property
     def graph(self) -> Graph:

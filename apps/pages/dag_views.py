@@ -8,13 +8,12 @@ from typing import Any
 
 from django.core.paginator import Paginator
 from django.db.models import Count, Max, Min, Q
-from django.http import Http404, HttpRequest, HttpResponse
+from django.http import HttpRequest, HttpResponse
 from django.utils.safestring import SafeString
 
 from apps.dags import outlook
 from apps.dags.models import Dag
 from apps.dags.selectors import Version, current_version, dag_get, version_get
-from apps.deployments import trees
 from apps.pages import charts, links, prose, reasons, states
 from apps.projects.access import project_page, show
 from apps.projects.models import Project
@@ -161,9 +160,7 @@ def docs_page(request: HttpRequest, project: Project, dag_id: str) -> HttpRespon
 def code_page(request: HttpRequest, project: Project, dag_id: str, run_id: str | None = None) -> HttpResponse:
     dag, run = dag_get(project, dag_id), run_get(project, dag_id, run_id) if run_id else None
     version: Version = version_get(run.version_id) if run else current_version(dag)
-    source = trees.read(version.deployment.archive, version.deployment.digest, version.file, _CODE_ON_A_PAGE)
-    if source is None:
-        raise Http404(f"{version.file} is not in the deployment.")
-    context = {"source": prose.python(source.decode("utf-8-sig", "replace")), "is_cut": len(source) == _CODE_ON_A_PAGE}
+    source = version.source(_CODE_ON_A_PAGE)
+    context = {"source": prose.python(source), "is_cut": len(source.encode()) >= _CODE_ON_A_PAGE}
     base = "runs/base.html" if run else "dags/base.html"
     return show(request, "dags/code.html", base=base, dag=dag, run=run, version=version, **context)

@@ -34,6 +34,11 @@ class Reason(NamedTuple):
     links: Sequence[tuple[str, str]] = ()
     moment: datetime | None = None
 
+    @property
+    def text(self) -> str:
+        names = ", ".join(name for name, _ in self.links) if self.words.endswith(":") else ""
+        return " ".join(filter(None, (self.words, names, self.moment.isoformat() if self.moment else "")))
+
 
 def _paused(project: Project, dag: Dag) -> Reason:
     return Reason("The DAG is paused.", [("Unpause it", f"{project.url('dag_actions')}?do=unpause&dag={dag.dag_id}")])

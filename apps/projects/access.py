@@ -21,6 +21,7 @@ from rest_framework.response import Response
 from rest_framework.views import APIView
 
 from apps.accounts.models import ApiToken, Organization, User
+from apps.accounts.permissions import VIEW, Needs, Permission
 from apps.accounts.standing import SecondFactorError, Standing, standing_in
 from apps.audit.services import audit_request
 from apps.projects.models import Project
@@ -31,14 +32,24 @@ View = Callable[..., HttpResponseBase]
 _OPEN_WHILE_SUSPENDED = ("members", "project_members", "organization_settings")
 
 
+def _needs(request: HttpRequest) -> Permission:
+    assert request.resolver_match
+    return cast(Needs, vars(request.resolver_match.func)["needs"]).for_method(request.method)
+
+
+def _is_a_change(request: HttpRequest) -> bool:
+    """Some lists are asked for by POST."""
+    return request.method not in SAFE_METHODS and _needs(request) is not VIEW
+
+
 def _admit(request: HttpRequest, org: str, project: str | None, token: ApiToken | None = None) -> Standing:
     standing = vars(request)["standing"] = standing_in(cast(User, request.user), org, project, token)
     if token:
         count_request(standing.organization)
     assert request.resolver_match
-    standing.require(vars(request.resolver_match.func)["needs"].for_method(request.method))
+    standing.require(_needs(request))
     # A suspended organization can still be read, and can still shut people out or undo its deletion.
-    if request.method not in SAFE_METHODS and request.resolver_match.url_name not in _OPEN_WHILE_SUSPENDED:
+    if _is_a_change(request) and request.resolver_match.url_name not in _OPEN_WHILE_SUSPENDED:
         standing.require_good_standing()
     return standing
 
@@ -46,7 +57,7 @@ def _admit(request: HttpRequest, org: str, project: str | None, token: ApiToken 
 def _audit(request: HttpRequest, status: int, fields: Callable[[], Any]) -> None:
     """A change, or an attempt at one that its role did not allow."""
     standing = getattr(request, "standing", None)
-    if standing and request.method not in SAFE_METHODS and (status < 400 or status == 403):
+    if standing and _is_a_change(request) and (status < 400 or status == 403):
         audit_request(request, standing.project or standing.organization, fields(), refused=status == 403)
 
 

@@ -1,11 +1,13 @@
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, cast
 
 from rest_framework import serializers
 from rest_framework.request import Request
 from rest_framework.response import Response
+from rest_framework.views import APIView
 
+from apps.accounts.models import ApiToken, User
 from apps.deployments.services import reading_change
 from apps.projects.access import OrganizationAPIView, ProjectAPIView
 from apps.projects.models import Dialect, Project
@@ -32,6 +34,17 @@ def _describe(project: Project) -> dict[str, Any]:
         "dags_folder": project.dags_folder,
         "task_memory_mb": project.task_memory_mb,
     }
+
+
+class Me(APIView):
+    def get(self, request: Request) -> Response:
+        token, user = cast(ApiToken, request.auth), cast(User, request.user)
+        projects = projects_of(user).filter(organization=token.organization_id)
+        names = [
+            f"{each.organization.slug}/{each.slug}"
+            for each in (projects.filter(pk=token.project_id) if token.project_id else projects)
+        ]
+        return Response({"user": str(user), "organization": token.organization.slug, "projects": names})
 
 
 class ProjectList(OrganizationAPIView):

@@ -1,5 +1,7 @@
 from __future__ import annotations
 
+from collections import Counter
+
 from django.db import IntegrityError, transaction
 from django.db.models import Sum
 
@@ -17,6 +19,15 @@ def pools_of(project: Project) -> dict[str, Pool]:
 
 def slots_taken() -> dict[str, int]:
     return dict(TaskInstance.objects.filter(lease__isnull=False).values_list("pool").annotate(Sum("pool_slots")))
+
+
+def slots_by_state() -> Counter[tuple[str, str]]:
+    """By pool and state. Each has an index of its own."""
+    slots = Counter({(pool, "running"): count for pool, count in slots_taken().items()})
+    for state in ("scheduled", "deferred"):
+        rows = TaskInstance.objects.filter(state=state).values_list("pool").annotate(Sum("pool_slots"))
+        slots.update({(pool, state): count for pool, count in rows})
+    return slots
 
 
 @transaction.atomic

@@ -1,4 +1,4 @@
-"""A running task's reads and writes of XComs."""
+"""Reads and writes of XComs, by a running task or by hand."""
 
 from __future__ import annotations
 
@@ -10,29 +10,59 @@ from uuid import uuid4
 from django.core.files.base import ContentFile
 from django.core.files.storage import default_storage
 from django.db import transaction
+from django.db.models import F
+from django.utils import timezone
 
 from apps.runs.claims import Claim
+from apps.runs.models import DagRun, TaskInstance, XCom
 from dagyard import db
-from dagyard.errors import InvalidError
+from dagyard.errors import ConflictError, InvalidError
 from dagyard_core import limits
 
 RETURN_KEY = "return_value"
 IN_A_ROW = 256 * 1024  # A larger one is a file in storage.
 
 
-def push(claim: Claim, key: str, value: str) -> None:
+def _stored(project_pk: int, key: str, value: str) -> tuple[str, str]:
+    """What its row holds: the value, or else a file's name."""
     if not 0 < len(key) <= limits.KEY_LENGTH or "\0" in key:
         raise InvalidError(f"An XCom's key must have 1 to {limits.KEY_LENGTH} characters, and no NUL.")
     if len(value) > limits.XCOM_BYTES:
         raise InvalidError(f"The XCom is {len(value):,} bytes; the limit is {limits.XCOM_BYTES:,}.")
-    file = ""
-    if len(value) > IN_A_ROW:
-        name = f"{claim.version.project.pk}/xcoms/{uuid4().hex}.json"
-        value, file = "", default_storage.save(name, ContentFile(value.encode()))
+    if len(value) <= IN_A_ROW:
+        return value, ""
+    return "", default_storage.save(f"{project_pk}/xcoms/{uuid4().hex}.json", ContentFile(value.encode()))
+
+
+def push(claim: Claim, key: str, value: str) -> None:
+    value, file = _stored(claim.version.project.pk, key, value)
     if not db.query(_PUSH, pk=claim.pk, lease=claim.lease, key=key, value=value, file=file):
         if file:
             default_storage.delete(file)
         raise InvalidError("This try is over, so it can push no XCom.")
+
+
+def _note_edit(instance: TaskInstance, key: str, length: int | None) -> None:
+    """It locks the run, and makes the engine read it afresh."""
+    DagRun.objects.filter(pk=instance.run_id).update(edits=F("edits") + 1, revision=F("revision") + 1)
+    if key == RETURN_KEY:
+        TaskInstance.objects.filter(pk=instance.pk).update(result_length=length)
+
+
+@transaction.atomic
+def xcom_set(*, instance: TaskInstance, key: str, value: Any, replace: bool) -> XCom:
+    _note_edit(instance, key, len(value) if isinstance(value, list | dict) else -1)
+    if not replace and instance.xcoms.filter(key=key).exists():
+        raise ConflictError(f"The task {instance} already has an XCom with the key {key}.")
+    text, file = _stored(instance.project_id, key, json.dumps(value))
+    fields = {"project_id": instance.project_id, "value": text, "file": file, "created_at": timezone.now()}
+    return instance.xcoms.update_or_create(key=key, defaults=fields)[0]
+
+
+@transaction.atomic
+def xcom_delete(xcom: XCom) -> None:
+    _note_edit(xcom.instance, xcom.key, None)
+    xcom.delete()
 
 
 def text_of(xcom: Any) -> str:

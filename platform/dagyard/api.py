@@ -47,8 +47,8 @@ def _deeper_than(levels: int, value: Any) -> bool:
 
 
 def error_body(status: int, detail: str) -> dict[str, Any]:
-    """`title` and `status` are what clients of Airflow's v1 read."""
-    return {"detail": detail, "title": HTTPStatus(status).phrase, "status": status}
+    """Clients of Airflow's v1 need all four."""
+    return {"detail": detail, "title": HTTPStatus(status).phrase, "status": status, "type": "about:blank"}
 
 
 def not_found(request: HttpRequest, exception: Exception) -> HttpResponse:

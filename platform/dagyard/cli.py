@@ -12,16 +12,32 @@ from typing import Any
 
 import click
 
+from dagyard.client import dags, login, runs, settings, tasks
+from dagyard.client.output import json_option
 from dagyard.config import DataFolder
 from dagyard.errors import InvalidError, StartError
+from dagyard.terminal import plain
+
+_AS_IN_AIRFLOW_1 = {
+    "list_dags": dags.list_dags,
+    "trigger_dag": dags.trigger,
+    "pause": dags.pause,
+    "unpause": dags.unpause,
+    "backfill": dags.backfill,
+    "list_dag_runs": runs.list_runs,
+    "list_tasks": tasks.list_tasks,
+}
 
 
 class _Commands(click.Group):
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        return _AS_IN_AIRFLOW_1.get(cmd_name) or super().get_command(ctx, cmd_name)
+
     def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)
         except (InvalidError, StartError) as error:
-            raise click.ClickException(str(error)) from None
+            raise click.ClickException("\n".join(map(plain, str(error).split("\n")))) from None
 
 
 def _use_data(_context: click.Context, _option: click.Parameter, folder: Path | None) -> DataFolder:
@@ -85,7 +101,7 @@ def up(folder: Path | None, data: DataFolder, port: int) -> None:
 @click.option("--python", default="", help="3.10 to 3.13.  [default: 3.12, or another if pinned packages need it]")
 @click.option("--requirements", default="", help="The requirements file's path in FOLDER.  [default: the nearest]")
 @click.option("--offline", is_flag=True, help="Give the DAG code no network.")
-@click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
+@json_option
 def check(folder: Path, airflow: str | None, python: str, requirements: str, offline: bool, as_json: bool) -> None:
     """Install FOLDER's packages and import its DAGs in the sandbox, as a deployment would. It needs no server."""
     from apps.environments.recipe import Choices
@@ -99,32 +115,35 @@ def check(folder: Path, airflow: str | None, python: str, requirements: str, off
 
 @main.command()
 @click.argument("folder", type=click.Path(exists=True, file_okay=False, path_type=Path))
-@click.option("--project", required=True, envvar="DAGYARD_PROJECT", show_envvar=True, help="As ORGANIZATION/PROJECT.")
-@click.option(
-    "--url",
-    default="http://127.0.0.1:8080",
-    envvar="DAGYARD_URL",
-    show_envvar=True,
-    show_default=True,
-    help="The server.",
-)
-@click.option("--token", required=True, envvar="DAGYARD_TOKEN", show_envvar=True, help="An API token.")
 @click.option("--preview", metavar="NAME", help="Deploy to the project's preview of this name, making it if need be.")
 @click.option("--strict", is_flag=True, help="Keep it from going live if it brings an error.")
-@click.option("--json", "as_json", is_flag=True, help="Print the deployment as JSON.")
-def deploy(folder: Path, project: str, url: str, token: str, preview: str | None, strict: bool, as_json: bool) -> None:
+@json_option
+@login.in_project
+def deploy(api: Any, folder: Path, preview: str | None, strict: bool, as_json: bool) -> None:
     """Upload FOLDER, less what git would ignore, and wait for its build. Exits with 1 if there is any error."""
-    from dagyard import deploy as client
-    from dagyard.terminal import plain
+    from dagyard.client import deploy as client
 
     def say(log: str) -> None:
         click.echo("\n".join(map(plain, log.split("\n"))), nl=False, err=True)
 
-    result = client.deploy(
-        client.Client(url, token), folder.resolve(), project, preview=preview, strict=strict, say=say
-    )
+    result = client.deploy(api, folder.resolve(), preview=preview, strict=strict, say=say)
     click.echo(json.dumps(result, indent=2) if as_json else "\n".join(map(plain, client.lines(result))))
     sys.exit(bool(result["errors"]))
+
+
+for _command in (login.login, login.logout, login.projects, dags.dags, runs.runs, tasks.tasks):
+    main.add_command(_command)
+for _command in (settings.variables, settings.connections, settings.pools):
+    main.add_command(_command)
+
+
+@main.command()
+@click.argument("shell", type=click.Choice(["bash", "zsh", "fish"]))
+def completion(shell: str) -> None:
+    """Print a script that completes commands and DAGs: eval "$(dagyard completion bash)"."""
+    from click.shell_completion import shell_complete
+
+    shell_complete(main, {}, "dagyard", "_DAGYARD_COMPLETE", f"{shell}_source")
 
 
 @main.command()

@@ -9,6 +9,14 @@ class ForbiddenError(InvalidError):
     status = 403
 
 
+class MissingError(InvalidError):
+    status = 404
+
+
+class NoMeaningError(InvalidError):
+    status = 501
+
+
 class ConflictError(InvalidError):
     status = 409
 

@@ -1,5 +1,9 @@
 """Whether a run that is triggered now would execute."""
 
+import time
+from datetime import UTC, datetime
+from typing import Any
+
 import redis
 from django.conf import settings
 from django.db import Error as DatabaseError
@@ -18,13 +22,19 @@ redis_client = redis.Redis(
 
 def report_worker_alive() -> None:
     """Called on each tick, so it vouches for beat, the broker and a worker at once."""
-    redis_client.set(_KEY, 1, ex=4 * TICK_SECONDS)
+    redis_client.set(_KEY, int(time.time()), ex=4 * TICK_SECONDS)
+
+
+def last_tick() -> datetime | None:
+    """None if it was too long ago."""
+    seconds: Any = redis_client.get(_KEY)
+    return datetime.fromtimestamp(int(seconds), UTC) if seconds else None
 
 
 def healthz(request: HttpRequest) -> JsonResponse:
     try:
         db.query("SELECT 1")
-        problem = None if redis_client.exists(_KEY) else "No worker has had a tick from beat lately."
+        problem = None if last_tick() else "No worker has had a tick from beat lately."
     except DatabaseError:
         problem = "PostgreSQL does not answer."
     except redis.RedisError:

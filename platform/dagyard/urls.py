@@ -14,6 +14,7 @@ from apps.accounts.permissions import (
     VIEW,
     route,
 )
+from apps.airflow_api.about import TokenExchange
 from apps.alerts import api as alerts_api
 from apps.alerts import views as alerts
 from apps.audit.views import audit_page
@@ -145,6 +146,8 @@ organization_pages = [
 
 urlpatterns = [
     path("airflow/<slug:org>/<slug:project>/api/", include("apps.airflow_api.urls")),
+    route("airflow/<slug:org>/<slug:project>/auth/token", TokenExchange, ANYONE),
+    route("api/me", projects_api.Me, SIGNED_IN),
     route("api/orgs/<slug:org>/projects", projects_api.ProjectList, BELONG, ADMINISTER),
     path("api/orgs/<slug:org>/projects/<slug:project>", include(project_api)),
     route("healthz", healthz, ANYONE),

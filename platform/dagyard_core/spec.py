@@ -90,6 +90,7 @@ class TaskSpec:
     memory_mb: int = 0
     doc: str | None = None
     labels: tuple[tuple[str, str], ...] = ()  # Of its edges, by the task downstream.
+    outlets: tuple[str, ...] = ()  # The keys of the assets and aliases that it updates.
     emails: tuple[str, ...] = ()
     mails_on: tuple[Literal["success", "failed", "up_for_retry"], ...] = ()
 
@@ -238,6 +239,7 @@ class DagSpec:
     named_assets: tuple[tuple[str, str], ...] = ()  # The name and URI of each that it waits for, reads or updates.
     outlets: tuple[str, ...] = ()  # The keys of the assets and aliases that its tasks update.
     doc: str | None = None
+    renders_natively: bool = False
     batches_events: bool = True  # One run takes every waiting asset event, instead of one each.
     warnings: tuple[str, ...] = ()
 

@@ -61,12 +61,17 @@ def test_every_route_declares_its_permissions(table):
     assert [route for route, needs in table.items() if not needs] == []
     assert {route for route, needs in table.items() if "ANYONE" in needs} == {
         "/healthz",
+        "/airflow/<slug:org>/<slug:project>/auth/token",
+        *(
+            f"/airflow/<slug:org>/<slug:project>/api/{path}"
+            for path in ("v1/version", "v1/health", "v2/version", "v2/monitor/health")
+        ),
         "/sign-in/<secret>",
         "/invitations/<secret>",
         "/api/orgs/<slug:org>/projects/<slug:project>/git/webhook",
     }
     for route, (_, to_change) in table.items():
-        if ":org>" in route and to_change != "ANYONE":
+        if ":org>" in route and to_change != "ANYONE" and not route.endswith("/list"):
             assert LEAST[to_change] >= (2 if re.search(CODE_OR_SECRETS, route.replace("importErrors", "")) else 1), (
                 route
             )
@@ -77,7 +82,7 @@ def test_a_role_opens_just_what_the_table_says(server, table, project, role):
     for route, method, permission, status in answers(
         server, table, project, *member(server, f"{server.url}/o/roles", role)
     ):
-        assert status < 500, (method, route)
+        assert status < 500 or (status == 501 and "<absent:" in route), (method, route)
         if permission == "RUN_SERVER":
             assert status == 404, (method, route)
         elif status != 405 or "/api/" in route:

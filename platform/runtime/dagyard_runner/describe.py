@@ -40,6 +40,10 @@ def _text(value: object) -> str | None:
     return None if value is None else printable(str(value))
 
 
+def _outlets(task: BaseOperator) -> tuple[str, ...]:
+    return tuple(each.key for each in task.outlets if isinstance(each, Asset | AssetAlias))
+
+
 def _task(task: BaseOperator) -> TaskSpec:
     group = task.mapped_group
     return TaskSpec(
@@ -69,6 +73,7 @@ def _task(task: BaseOperator) -> TaskSpec:
             for child, edge in task.dag.edge_info.get(task.task_id, {}).items()
             if edge.get("label")
         ),
+        outlets=_outlets(task),
         expansion=task.expansion,
         groups=task.task_group.path if task.task_group else (),
         mapped_group=group.group_id if group else None,
@@ -186,9 +191,8 @@ def describe(dag: DAG, *, read_clock: bool = False) -> DagSpec:
         deadlines=tuple(each.describe() for each in as_list(dag.deadline)),
         assets=assets.condition if assets else None,
         named_assets=tuple(sorted({each.identity for each in _named_assets(dag, assets)})),
-        outlets=tuple(
-            sorted({each.key for task in dag.tasks for each in task.outlets if isinstance(each, Asset | AssetAlias)})
-        ),
+        outlets=tuple(sorted({key for task in dag.tasks for key in _outlets(task)})),
+        renders_natively=bool(dag.render_template_as_native_obj),
         doc=_doc(dag),
         assets_role=getattr(dag.timetable, "assets_role", "trigger"),
         watchers=tuple(_watchers(assets)) if assets else (),

@@ -1,4 +1,4 @@
-"""`dagyard deploy`: a client of the API. It does not import Django."""
+"""What `dagyard deploy` does."""
 
 from __future__ import annotations
 
@@ -10,47 +10,11 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import IO, Any
 
-import requests
-
 from apps.deployments import archives, folders
+from dagyard.client.api import Json, ProjectClient, UnreachableError
 from dagyard.errors import InvalidError, TooLargeError
 
-Json = dict[str, Any]
-_TIMEOUT = (15, 300)
 _PATIENCE_SECONDS = 60  # For a server that stops answering while we wait, as when it restarts.
-
-
-class UnreachableError(InvalidError):
-    pass
-
-
-class Client:
-    def __init__(self, url: str, token: str) -> None:
-        if not url.startswith(("http://", "https://")):
-            raise InvalidError(f"The server's URL must start with https:// or http://, and is {url}.")
-        if not (token := token.strip()).isascii() or not token.isprintable():
-            raise InvalidError("The token holds a character that no token has.")
-        self.url, self._token, self._session = url.rstrip("/"), token, requests.Session()
-        self._session.auth = self._sign
-
-    def _sign(self, request: requests.PreparedRequest) -> requests.PreparedRequest:
-        request.headers["Authorization"] = f"Bearer {self._token}"
-        return request
-
-    def call(self, method: str, path: str, **options: Any) -> Json:
-        try:
-            response = self._session.request(
-                method, self.url + path, timeout=_TIMEOUT, allow_redirects=False, **options
-            )
-        except requests.RequestException as error:
-            raise UnreachableError(f"{self.url} did not answer: {error}") from None
-        try:
-            body = dict(response.json())
-        except (ValueError, TypeError):
-            raise UnreachableError(f"{self.url} answered {response.status_code}, and not as Dagyard does.") from None
-        if not response.ok:
-            raise InvalidError(body.get("detail", response.reason))
-        return body
 
 
 def _pack(folder: Path, into: IO[bytes]) -> None:
@@ -65,13 +29,9 @@ def _pack(folder: Path, into: IO[bytes]) -> None:
     into.seek(0)
 
 
-def deploy(
-    client: Client, folder: Path, project: str, *, preview: str | None, strict: bool, say: Callable[[str], Any]
-) -> Json:
+def deploy(api: ProjectClient, folder: Path, *, preview: str | None, strict: bool, say: Callable[[str], Any]) -> Json:
     """Returns the deployment once its build has ended, with its page in `url`."""
-    org, _, slug = project.partition("/")
-    if not (org and slug):
-        raise InvalidError(f"Name the project as ORGANIZATION/PROJECT, not as {project}.")
+    client, org, slug = api.client, api.org, api.slug
     name = re.sub(r"[^a-z0-9]+", "-", (preview or "").lower()).strip("-")
     if preview is not None and not name:  # As when CI's variable for it is unset.
         raise InvalidError("The preview needs a name with letters or digits in it.")

@@ -1,0 +1,54 @@
+"""Deleting history."""
+
+from __future__ import annotations
+
+from datetime import timedelta
+
+from django.db import transaction
+from django.db.models import QuerySet
+from django.utils import timezone
+
+from apps.dags.models import Dag
+from apps.dags.selectors import dag_lock
+from apps.dags.services import dag_set_paused
+from apps.runs.models import Callback, DagRun, Litter, LogChunk, TaskInstance
+from apps.runs.scheduling import dag_schedule
+from dagyard.errors import ConflictError
+
+_AT_ONCE = 50
+
+
+def _require_ended(runs: QuerySet[DagRun]) -> None:
+    if (
+        runs.filter(state="running").exists()
+        or TaskInstance.objects.filter(run__in=runs, lease__isnull=False).exists()
+        or Callback.objects.filter(run__in=runs, called_at=None).exists()
+    ):
+        raise ConflictError("A run cannot be deleted while it, a task of it or a callback is running. Stop it first.")
+
+
+@transaction.atomic
+def runs_delete(dag_pk: int, pks: list[int]) -> None:
+    runs = DagRun.objects.filter(pk__in=pks)
+    list(runs.select_for_update().order_by("pk").values("pk"))
+    _require_ended(runs)
+    files = LogChunk.objects.filter(instance__run__in=pks).exclude(file="").values_list("file", flat=True)
+    Litter.objects.bulk_create(Litter(file=file, due_at=timezone.now() + timedelta(minutes=1)) for file in files)
+    runs.delete()
+    dag_schedule(dag_lock(dag_pk))
+
+
+def dag_delete(dag: Dag) -> None:
+    """One that a deployed file still defines stays, paused and as if it had never run."""
+    _require_ended(dag.runs.all())
+    dag_set_paused(dag=dag, paused=True)
+    dag.backfills.all().delete()
+    while pks := list(dag.runs.values_list("pk", flat=True)[:_AT_ONCE]):
+        runs_delete(dag.pk, pks)
+    with transaction.atomic():
+        if (dag := dag_lock(dag.pk)).is_active:
+            dag.last_interval_start, dag.last_interval_end, dag.is_planned = None, None, False
+            dag.save()
+            dag_schedule(dag)
+        else:
+            dag.delete()
