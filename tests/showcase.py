@@ -43,7 +43,7 @@ OTHERS = """
 
     with DAG("revenue", schedule=[Dataset("s3://shop/orders"), Dataset("s3://shop/refunds")], tags=["finance"]):
         EmptyOperator(task_id="sum", outlets=[Dataset("s3://shop/revenue")])
-    with DAG("release", schedule=None, params={"version": Param("1.0", type="string", description="The tag to ship"), "dry_run": False, "copies": 2}):
+    with DAG("release", schedule=None, params={"version": Param("1.0", type="string", description="The tag to ship"), "dry_run": False, "copies": 2, "sql": "-- all\\nselect 1"}):
         ApprovalOperator(task_id="approve", subject="Ship it?", body="It is **ready**.") >> EmptyOperator(task_id="ship")
     with DAG("partners", schedule="@hourly", start_date=datetime(2099, 1, 1)):
         TimeDeltaSensorAsync(task_id="wait", delta=timedelta(days=9999), sla=timedelta(0))

@@ -12,6 +12,7 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from apps.airflow_api.base import AirflowView, Json
+from apps.audit.services import note_detail
 from dagyard.api import checked, validated
 from dagyard.errors import ConflictError, InvalidError, MissingError, TooLargeError
 
@@ -82,4 +83,6 @@ class Bulk(AirflowView):
                 result["success"] += self._apply(action, entities)
             except InvalidError as error:
                 result["errors"].append({"error": str(error), "status_code": error.status})
+        changes = (f"{action} {' '.join(result['success'])}" for action, result in results.items())
+        note_detail(request._request, "; ".join(changes))
         return Response(results)

@@ -110,13 +110,14 @@ class MarkPreview(InstanceView):
         change, dry_run = self.masked(body), self.is_dry or body.get("dry_run", self.v1)
         if "map_index" in self.query:
             map_index = self.number("map_index", -1, minimum=-1)
-        own = list(run.instances.filter(task_id=task_id)) if map_index is None else []
+        own = list(run.instances.filter(task_id=task_id)) if map_index is None and not self.v1 else []
         own = own or [instance_get(run, task_id, -1 if map_index is None else map_index)]
-        if not change.get("new_state") and "note" not in change:
+        has_note = change.get("note") is not None or ("note" in change and "update_mask" in self.query)
+        if not (change.get("new_state") or has_note):
             raise InvalidError("Give a new_state or a note.")
-        if "note" in change and not dry_run:
-            _annotate(own, change["note"])
         changed = _mark(run, (task_id, map_index), body, dry_run=dry_run) if change.get("new_state") else []
+        if has_note and not dry_run:
+            _annotate([*own, *(each for each in changed if each in own)], change["note"])
         if self.v1:
             return self.one(instance_get(run, task_id, own[0].map_index))
         return self.listing(changed if changed or dry_run else own)
@@ -174,7 +175,7 @@ class Clear(InstanceView):
             follows_markers=body["include_subdags"],
         )
         cleared = instances_clear(dag=dag, runs=runs, selection=selection, **_options(body))
-        if "note" in body and not body["dry_run"]:
+        if body.get("note") is not None and not body["dry_run"]:
             _annotate(cleared, body["note"])
         return self.listing(cleared)
 
@@ -186,6 +187,6 @@ class ClearRun(InstanceView):
         instances = instances_clear(dag=run.dag, runs=_around(run, body), selection=selection, **_options(body))
         if body["dry_run"]:
             return self.listing(instances)
-        if "note" in body:
+        if body.get("note") is not None:
             DagRun.objects.filter(pk=run.pk).update(note=body["note"])
         return Response(describe_run(self, run_get(self.project, dag_id, run_id)))

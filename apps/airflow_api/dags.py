@@ -152,7 +152,7 @@ class DagList(DagView):
 
     def dags(self) -> QuerySet[Dag]:
         dags, tagged = Dag.objects.all(), holding("tags", listed(self.query.getlist("tags")))
-        if self.flag("only_active" if self.v1 else "exclude_stale", True):
+        if self.flag("only_active", True) and self.flag("exclude_stale", True):
             dags = dags.filter(is_active=True)
         mode = parse(
             serializers.ChoiceField(["any", "all"]), "tags_match_mode", self.query.get("tags_match_mode", "any")

@@ -68,13 +68,19 @@ def patterns(**columns: str) -> dict[str, Filter]:
     """`name_pattern` and `name_prefix_pattern`. In both, `|` parts alternatives and `~` matches anything."""
 
     def matching(condition: Callable[[str], Any]) -> Filter:
-        return lambda name, values: any_of(condition(part.strip()) for part in values[-1].split("|") if part != "~")
+        def narrow(name: str, values: list[str]) -> Q:
+            parts = [part.strip() for part in values[-1].split("|") if part.strip()]
+            if values[-1] and not parts:
+                raise InvalidError(f"{name} holds nothing to match. For everything, it is ~.")
+            return Q() if "~" in parts else any_of(map(condition, parts))
+
+        return narrow
 
     def of(name: str, column: str) -> dict[str, Filter]:
         return {
             f"{name}_pattern": matching(lambda part: _ILike(F(column), Value(f"%{part}%"))),
             f"{name}_prefix_pattern": matching(
-                lambda part: (f"{column}__startswith", re.sub(r"[\W_]+$", "", part[:300]))
+                lambda part: (f"{column}__startswith", re.sub(r"[\W_]+$", "", part[:300]) or part)
             ),
         }
 

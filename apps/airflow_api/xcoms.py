@@ -21,7 +21,7 @@ from dagyard.api import validated
 
 class XComChange(serializers.Serializer[Any]):
     value = serializers.JSONField(allow_null=True)
-    map_index = serializers.IntegerField(min_value=-1, default=-1)
+    map_index = serializers.IntegerField(min_value=-1, default=None)
 
 
 class NewXCom(XComChange):

@@ -80,7 +80,7 @@ def trigger_page(request: HttpRequest, project: Project, dag_id: str) -> HttpRes
         posted, initial={"conf": json.dumps(others) if others else "", "unpause": not (owed and owed.runs > 1)}
     )
     params = forms.Form(posted, initial=conf, prefix="param")
-    params.fields = {name: param_field(name, spec) for name, spec in specs.items()}
+    params.fields = {name: param_field(name, spec, conf.get(name)) for name, spec in specs.items()}
     if not dag.is_paused:
         del form.fields["unpause"]
     if form.is_valid() and params.is_valid():
@@ -191,8 +191,10 @@ def run_action(request: HttpRequest, project: Project, dag_id: str, run_id: str)
         given.get("task", "").replace("\0", ""),
         given.get("map_index", ""),
     )
-    if action not in ("clear", *_MARKS):
+    if action not in ("clear", *_MARKS) or (action == "skipped" and not task_id):
         raise Http404
+    if index not in ("", "-1") and not index.isdecimal():
+        raise Http404("map_index is not a number.")
     task = (task_id, int(index[:9]) if index.isdecimal() else None) if task_id else None
     options = {"downstream": "Tasks downstream", "upstream": "Tasks upstream"} if task and action != "stop" else {}
     if run.logical_date and (action == "clear" or options):

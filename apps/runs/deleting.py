@@ -42,6 +42,7 @@ def dag_delete(dag: Dag) -> None:
     """One that a deployed file still defines stays, paused and as if it had never run."""
     _require_ended(dag.runs.all())
     dag_set_paused(dag=dag, paused=True)
+    _require_ended(dag.runs.all())  # One may have started just before the pause.
     dag.backfills.all().delete()
     while pks := list(dag.runs.values_list("pk", flat=True)[:_AT_ONCE]):
         runs_delete(dag.pk, pks)

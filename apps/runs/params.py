@@ -43,7 +43,12 @@ def check_params(params: Mapping[str, ParamSpec], conf: Mapping[str, Any]) -> No
                 raise InvalidError(f"The param {name!r} is not valid: {error.message[:500]}.") from None
 
 
-def param_field(name: str, param: ParamSpec) -> forms.Field:
+class _Lines(forms.CharField):
+    def to_python(self, value: Any) -> str:
+        return (super().to_python(value) or "").replace("\r\n", "\n")
+
+
+def param_field(name: str, param: ParamSpec, initial: object = None) -> forms.Field:
     """A form's field that gives a value of the param's type."""
     declared = param.schema.get("type")
     kinds = [kind for kind in (declared if isinstance(declared, list) else [declared]) if kind and kind != "null"]
@@ -54,6 +59,8 @@ def param_field(name: str, param: ParamSpec) -> forms.Field:
     if isinstance(choices, list):
         by_text = {str(choice): choice for choice in choices}
         return forms.TypedChoiceField(choices=[(text, text) for text in by_text], coerce=by_text.get, **common)
+    if kind == "string" and (param.schema.get("format") == "multiline" or "\n" in f"{param.default}{initial}"):
+        return _Lines(required=False, strip=False, widget=forms.Textarea({"rows": 6}), **common)
     if kind == "string":
         return forms.CharField(required=False, strip=False, **common)
     fields = {"boolean": forms.BooleanField, "integer": forms.IntegerField, "number": forms.FloatField}

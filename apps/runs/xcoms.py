@@ -51,7 +51,10 @@ def _note_edit(instance: TaskInstance, key: str, length: int | None) -> None:
 
 @transaction.atomic
 def xcom_set(*, instance: TaskInstance, key: str, value: Any, replace: bool) -> XCom:
-    _note_edit(instance, key, len(value) if isinstance(value, list | dict) else -1)
+    items = value
+    if isinstance(value, dict) and "__classname__" in value:
+        items = value.get("__data__") if value["__classname__"] in _COLLECTIONS else None
+    _note_edit(instance, key, len(items) if isinstance(items, list | dict) else -1)
     if not replace and instance.xcoms.filter(key=key).exists():
         raise ConflictError(f"The task {instance} already has an XCom with the key {key}.")
     text, file = _stored(instance.project_id, key, json.dumps(value))

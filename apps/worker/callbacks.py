@@ -25,8 +25,7 @@ class _Listener(TaskQuestions):
 
 
 def call(sandboxes: Sandboxes, project: Project, callback_pk: int) -> None:
-    callback = Callback.objects.get(pk=callback_pk)
-    if callback.called_at:
+    if not (callback := Callback.objects.filter(pk=callback_pk, called_at=None).first()):
         return
     run, version = callback.run, version_get(callback.version_id)
     # A DAG's callback gets the context of one of its tasks. The last to fail is the one that people want to hear of.

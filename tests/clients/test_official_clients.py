@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from dagyard import config
-from support import SHELL, http
+from support import SHELL, Run, http
 
 
 @pytest.mark.parametrize(("api", "release"), [(1, "2.10.0"), (2, "3.3.2")])
@@ -38,6 +38,7 @@ def test_bad_input_names_its_field(project):
         ("GET", "/dags", None, {"fields": "size"}, "size"),
         ("GET", "/dags", None, {"tags_match_mode": "some"}, "tags_match_mode"),
         ("PATCH", "/dags", {"is_paused": True}, {}, "dag_id_pattern"),
+        ("PATCH", "/dags", {"is_paused": True}, {"dag_id_pattern": " |"}, "nothing to match"),
         ("PATCH", "/variables", {"actions": [{"action": "create", "entities": [{"key": "a"}]}]}, {}, "value"),
         ("PATCH", "/pools", {"actions": [{"action": "delete", "entities": [{}]}]}, {}, "name"),
     ]:
@@ -63,3 +64,15 @@ def test_a_run_that_is_running_is_not_deleted_and_a_retired_dag_is_deleted_whole
         shop.call("DELETE", f"/dags/{dag_id}")
     assert [dag["dag_id"] for dag in shop.get("/dags", exclude_stale=False)["dags"]] == ["daily", "shell"]
     assert all(server.visitor().get(f"{shop.page}/{path}").ok for path in ("runs", "assets", "deployments/1"))
+
+
+def test_a_change_goes_no_further_than_was_asked(shop):
+    assert shop.call("PATCH", "/dags", {"is_paused": True}, dag_id_pattern="daily|")["total_entries"] == 1
+    each = "/dags/etl/dagRuns/one/taskInstances/load.each"
+    assert shop.request("PATCH", each, {"new_state": "failed", "dry_run": False}, api=1).status_code == 404
+    shop.call("PATCH", f"{each}/0", {"note": "kept"})
+    shop.call("PATCH", f"{each}/0", {"new_state": "failed", "note": None})
+    assert shop.get(f"{each}/0")["note"] == "kept"
+    value = {"__classname__": "builtins.tuple", "__data__": [5, 6, 7]}
+    shop.call("PATCH", "/dags/etl/dagRuns/one/taskInstances/extract/xcomEntries/return_value", {"value": value})
+    assert Run(shop, "etl", "one").clear("load.each").wait().xcom("load.each", map_index=2) == 7

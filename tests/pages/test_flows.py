@@ -250,6 +250,7 @@ def test_triggering_from_params_approving_marking_stopping_and_backfilling(page,
         "version": "2.0",
         "dry_run": True,
         "copies": 2,
+        "sql": "-- all\nselect 1",
     }
     page.get_by_label("Approve").check()
     press(page, "Answer")

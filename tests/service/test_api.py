@@ -54,20 +54,20 @@ def test_lists_filter_order_and_page(project):
     ("method", "path", "body", "status", "cause"),
     [
         ("GET", "/dags?colour=red", None, 400, "Not supported here: colour"),
-        ("GET", "/dags?limit=many", None, 400, "limit: A valid integer"),
+        ("GET", "/dags?limit=many", None, 422, "['query', 'limit']"),
         ("GET", "/dags?order_by=colour", None, 400, "Cannot order by colour"),
-        ("GET", "/dags/a/dagRuns?start_date_gte=today", None, 400, "start_date_gte"),
+        ("GET", "/dags/a/dagRuns?start_date_gte=today", None, 422, "start_date_gte"),
         ("GET", "/dags/a/dagRuns?state=green", None, 400, "state cannot be green"),
         ("GET", "/nothing", None, 404, "no such call"),
         ("GET", "/dags/nothing", None, 404, "There is no DAG nothing"),
         ("GET", "/dags/a/dagRuns/nothing", None, 404, "has no run nothing"),
-        ("POST", "/dags/a/dagRuns", {"conf": [1]}, 400, "conf"),
+        ("POST", "/dags/a/dagRuns", {"conf": [1]}, 422, "conf"),
         ("POST", "/dags/a/dagRuns", {"config": {}}, 400, "Unknown fields: config"),
         ("POST", "/dags/a/dagRuns", {"dag_run_id": "a/b"}, 400, "may hold only"),
         ("POST", "/dags/a/dagRuns", {"dag_run_id": "scheduled__1"}, 400, "kept for the scheduler"),
-        ("POST", "/dags/a/dagRuns", {"logical_date": "soon"}, 400, "logical_date"),
-        ("POST", "/dags/a/dagRuns", [], 400, "Expected a dictionary"),
-        ("POST", "/dags/a/clearTaskInstances", {"task_ids": [5]}, 400, "task_ids"),
+        ("POST", "/dags/a/dagRuns", {"logical_date": "soon"}, 422, "logical_date"),
+        ("POST", "/dags/a/dagRuns", [], 422, "Expected a dictionary"),
+        ("POST", "/dags/a/clearTaskInstances", {"task_ids": [5]}, 422, "task_ids"),
         ("POST", "/variables", {"key": "k" * 251, "value": ""}, 400, "1 to 250 characters"),
         ("POST", "/connections", {"connection_id": "c", "conn_type": "x", "extra": "{"}, 400, "not valid JSON"),
         ("DELETE", "/pools/default_pool", None, 400, "cannot be deleted"),
@@ -75,7 +75,7 @@ def test_lists_filter_order_and_page(project):
 )
 def test_bad_input_gets_an_error_that_names_the_cause(project, method, path, body, status, cause):
     response = project.request(method, path, body)
-    assert (response.status_code, cause in response.json()["detail"]) == (status, True), response.text
+    assert (response.status_code, cause in str(response.json()["detail"])) == (status, True), response.text
 
 
 def test_a_nul_in_an_address_is_refused(project):

@@ -93,7 +93,7 @@ def dag_argument(name: str = "dag_id", **options: Any) -> Callable[[Command], Co
 
 
 @click.command()
-@click.argument("url", default=_LOCAL)
+@click.argument("url", default=_LOCAL, envvar="DAGYARD_URL")
 @click.option("--token", prompt=True, hide_input=True, help="From your account's page. Asked for if it is left out.")
 def login(url: str, token: str) -> None:
     """Remember a server and a token, for the commands that follow."""
@@ -140,6 +140,8 @@ def create(client: Client, name: str, airflow: str | None) -> None:
 @click.argument("name")
 def use(name: str) -> None:
     """Make it the one that later commands are for."""
+    if not _saved(os.environ.get("DAGYARD_URL")):
+        raise InvalidError("Run `dagyard login` for this server first, or set DAGYARD_PROJECT.")
     me = _connect(None, None).call("GET", "/api/me")
     if (project := name if "/" in name else f"{me['organization']}/{name}") not in me["projects"]:
         raise InvalidError(f"You have no project {project}. `dagyard projects list` lists them.")

@@ -30,6 +30,8 @@ def pauses() -> Iterator[None]:
 
 def find_run(api: ProjectClient, dag_id: str, which: str | None) -> Json:
     """By its id or its logical date, or else the newest."""
+    if which == "":  # As when a script's variable for it is unset.
+        raise click.BadParameter("A run's id or date cannot be empty.")
     with suppress(MissingError):
         if which:
             return api.get("dags", dag_id, "dagRuns", which)

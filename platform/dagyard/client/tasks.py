@@ -75,6 +75,8 @@ def logs(
     """Print a task's log. RUN is an id or a date, and by default the newest."""
     task = api.get(*path_of(find_run(api, dag_id, run)), "taskInstances", task_id, map_index)
     if follow:
+        if task["state"] not in FINISHED:
+            warn_if_paused(api, dag_id)
         return _follow(api, task, max(number or task["try_number"], 1) - 1)
     if not task["try_number"]:
         raise InvalidError(f"{name_of(task)} has not run, so it has no log.")
@@ -97,7 +99,7 @@ def clear(
     api: ProjectClient, dag_id: str, task_ids: tuple[str], run: str | None, yes: bool, as_json: bool, **wish: object
 ) -> None:
     """Make tasks run again."""
-    if run or not (wish["start_date"] or wish["end_date"]):
+    if run is not None or not (wish["start_date"] or wish["end_date"]):
         wish["dag_run_id"] = find_run(api, dag_id, run)["dag_run_id"]
 
     def send(*, dry_run: bool) -> list[Json]:
