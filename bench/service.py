@@ -70,7 +70,7 @@ def pages(server: Server) -> Figures:
     server.shell("from django.db import connection; connection.cursor().execute('VACUUM ANALYZE')")
     urls = {f"/{path}": f"{project.page}/{path}".rstrip("/") for path in history.PAGES}
     urls |= {
-        f"API {path}": f"{project.api}/v2{path}" for path in ("/dags", "/dags/dag_0003/dagRuns", "/dags/~/dagRuns")
+        f"API {path}": f"{project.api}/v2{path}" for path in ("/dags", "/dags/~/dagRuns", "/dags/dag_0003/dagRuns/~/taskInstances", "/dags/~/dagRuns/~/taskInstances")
     }
     for name, url in urls.items():
         get = (project.http if "API" in name else visitor).get
@@ -250,6 +250,9 @@ def commands(server: Server) -> Figures:
         "dagyard admin sign-in-link",
         milliseconds(server.run, "admin", "sign-in-link", "--email", "owner@localhost", repeat=3),
     )
+    project = history.deploy(server.project(), 100)
+    target = ["--url", server.url, "--token", server.tokens["acme"], "--project", f"acme/{project.slug}"]
+    yield "dagyard dags list, of 100", milliseconds(server.run, "dags", "list", *target, repeat=5)
     server.__exit__()
     yield "dagyard up, until healthy", milliseconds(server.__enter__)
 
