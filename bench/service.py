@@ -70,7 +70,13 @@ def pages(server: Server) -> Figures:
     server.shell("from django.db import connection; connection.cursor().execute('VACUUM ANALYZE')")
     urls = {f"/{path}": f"{project.page}/{path}".rstrip("/") for path in history.PAGES}
     urls |= {
-        f"API {path}": f"{project.api}/v2{path}" for path in ("/dags", "/dags/~/dagRuns", "/dags/dag_0003/dagRuns/~/taskInstances", "/dags/~/dagRuns/~/taskInstances")
+        f"API {path}": f"{project.api}/v2{path}"
+        for path in (
+            "/dags",
+            "/dags/~/dagRuns",
+            "/dags/dag_0003/dagRuns/~/taskInstances",
+            "/dags/~/dagRuns/~/taskInstances",
+        )
     }
     for name, url in urls.items():
         get = (project.http if "API" in name else visitor).get

@@ -17,7 +17,7 @@ settings.load_profile("seeded")
 
 def pytest_addoption(parser):
     parser.addoption(
-        "--slow", action="store_true", help="also run the tests of Hive, dbt, real Airflow and every provider"
+        "--slow", action="store_true", help="also run Hive, dbt, real Airflow, every provider, and more settings"
     )
 
 

@@ -44,7 +44,7 @@ from airflow.operators.empty import EmptyOperator
 
 def wait_for(name):
     while not Variable.get(name, default_var=None):
-        time.sleep(0.05)
+        time.sleep(0.15)
 
 """
 

@@ -17,6 +17,7 @@ from apps.environments import services, variables, workshop
 from apps.environments.models import Environment
 from apps.environments.recipe import Choices, Survey, survey
 from apps.projects import keys
+from apps.projects.models import Project
 from apps.projects.walls import walls_of
 from apps.vault import secret_files
 from dagyard import db
@@ -101,6 +102,7 @@ def start_sandbox(deployment: Deployment) -> Sandbox:
     project = deployment.project
     try:
         with scope(project=project):
+            revision = Project.objects.get(pk=project.pk).environment_revision  # First: what follows is no older.
             choices, own, locked = services.choices_of(project), services.variables_of(project), deployment.locked
             shop, files = _workshop(deployment, choices), secret_files.contents(project)
     except OSError as error:
@@ -120,6 +122,6 @@ def start_sandbox(deployment: Deployment) -> Sandbox:
             egress, secrets = workshop.with_index(egress), [*secrets, *choices.secrets]
             environment = workshop.index_variables(choices) | environment
         tools = shop.with_pythons(shop.install(locked), deployment.virtualenv_pythons or ())
-        return Sandbox(tools, workspace(deployment), environment, egress, shop.ration, secrets, files)
+        return Sandbox(tools, workspace(deployment), environment, egress, shop.ration, secrets, files, revision)
     except (OSError, workshop.BuildError) as error:
         raise SandboxError(str(error)) from error

@@ -43,8 +43,9 @@ class Sandbox(ForkServer):
         ration: Ration | None = None,
         secrets: Collection[str] = (),
         files: Mapping[str, str] | None = None,
+        revision: int = 0,
     ) -> None:
-        """`files` are secret ones, in base64 by their paths. `secrets` are those in them and in the environment."""
+        """`files` are secret ones, in base64 by their paths, as of `revision`. `secrets` are all that must be masked."""
         self.secrets, self.has_packages, self.libraries = secrets, bool(toolchain.packages), WarmLibraries(self)
         disk = workspace.disk
         mounts = [
@@ -58,7 +59,8 @@ class Sandbox(ForkServer):
         super().__init__(self._jail.control)
         try:
             self._jail.control.settimeout(START_SECONDS)
-            self._jail.hand({**environment, "DAGYARD_SECRET_FILES": json.dumps(files or {})})
+            own = {"DAGYARD_SECRET_FILES": json.dumps(files or {}), "DAGYARD_REVISION": str(revision)}
+            self._jail.hand({**environment, **own})
             with suppress(ConnectionError):
                 for proc in socket.recv_fds(self._jail.control, 1, 1)[1]:
                     if ration:

@@ -53,7 +53,9 @@ def see(page, words, selector="main"):
 
 
 @pytest.mark.parametrize(
-    ("size", "scheme", "is_full"), [(DESKTOP, "light", True), (PHONE, "dark", True), (PHONE, "light", False)], ids=str
+    ("size", "scheme", "is_full"),
+    [pytest.param(DESKTOP, "light", True, marks=pytest.mark.slow), (PHONE, "dark", True), (DESKTOP, "light", False)],
+    ids=str,
 )
 def test_no_page_has_a_serious_fault_or_is_wider_than_the_screen(browser, server, visitor, shop, size, scheme, is_full):
     project, faults = shop if is_full else server.project(), []

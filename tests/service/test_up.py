@@ -30,7 +30,11 @@ def assert_serves_the_examples(server):
     assert Project(server, "local", "examples").first_run("daily_sales").wait().state == "success"
 
 
-@pytest.mark.parametrize("how", [signal.SIGTERM, signal.SIGINT, signal.SIGKILL], ids=lambda number: number.name)
+@pytest.mark.parametrize(
+    "how",
+    [pytest.param(signal.SIGTERM, marks=pytest.mark.slow), signal.SIGINT, signal.SIGKILL],
+    ids=lambda number: number.name,
+)
 def test_stopping_leaves_no_process_and_a_restart_goes_on(tmp_path, how):
     with Server(tmp_path) as server:
         project = server.project().deploy("""
@@ -154,7 +158,7 @@ def test_manage_py_and_admin_commands_work_with_the_server_down(tmp_path):
     assert not (server.data / "postgres/postmaster.pid").exists()
 
 
-@pytest.mark.parametrize("source", ["wheel", "git"])
+@pytest.mark.parametrize("source", ["wheel", pytest.param("git", marks=pytest.mark.slow)])
 def test_installed_outside_the_checkout(tmp_path, source):
     uv, copy = [Path(sys.executable).with_name("uv"), "--quiet", "--system-certs"], tmp_path / "copy"
     shutil.copytree(ROOT, copy, ignore=shutil.ignore_patterns(".*", "__pycache__", "tests", "dist"))

@@ -10,7 +10,7 @@ OLD = "postgres==5.14.0 mysql==5.7.4 sqlite==3.9.1 http==4.13.3 slack==7.3.2 ama
 DAY = {"logical_date": "2024-05-06T00:00:00Z"}
 
 
-@pytest.fixture(scope="module", params=["newest", "old"])
+@pytest.fixture(scope="module", params=["newest", pytest.param("old", marks=pytest.mark.slow)])
 def project(request, server, ports, postgres, mysql, s3, web):
     files = {f"dags/{name}": content for name, content in files_in(ROOT / "tests/systems/operators").items()}
     if request.param == "old":

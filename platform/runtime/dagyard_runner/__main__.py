@@ -12,7 +12,7 @@ from dagyard_runner import environment, fork_server, secret_files, working_copy
 
 def main() -> None:
     environment.receive(control := environment.control_socket())
-    files = os.environ.pop("DAGYARD_SECRET_FILES")
+    files, revision = os.environ.pop("DAGYARD_SECRET_FILES"), int(os.environ.pop("DAGYARD_REVISION"))
     from dagyard_runner import loader, orders  # `airflow` reads its settings as it is imported.
 
     working_copy.populate(wire.SOURCE, wire.HOME)
@@ -20,7 +20,7 @@ def main() -> None:
     for folder in (os.environ["HOME"], f"{wire.HOME}/logs"):
         with suppress(OSError):  # A task may have put a file there.
             os.mkdir(folder)
-    secret_files.place(files)
+    secret_files.place(files, revision)
     os.chdir(wire.HOME)
     orders.warm_up()
     # Last, so that a project's json.py cannot hide the standard library's.
