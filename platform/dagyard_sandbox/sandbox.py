@@ -45,7 +45,7 @@ class Sandbox(ForkServer):
         files: Mapping[str, str] | None = None,
         revision: int = 0,
     ) -> None:
-        """`files` are secret ones, in base64 by their paths, as of `revision`. `secrets` are all that must be masked."""
+        """`files` are secret ones, in base64 by their paths, as of `revision`. `secrets` must be masked."""
         self.secrets, self.has_packages, self.libraries = secrets, bool(toolchain.packages), WarmLibraries(self)
         disk = workspace.disk
         mounts = [
