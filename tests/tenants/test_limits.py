@@ -1,6 +1,7 @@
 """Floods, each bounded, and the quotas that hold an organization."""
 
 import os
+import re
 import subprocess
 from pathlib import Path
 
@@ -127,7 +128,10 @@ def test_a_project_or_a_task_can_ask_for_more_memory_within_the_quota(small):
     )
     run = project.run("asks")
     assert run.states() == {"within": "success", "beyond": "failed"}
-    assert "memory limit of 500 MB, which is its organization's whole quota" in run.log("beyond")
+    # Its limit is cut to the quota, which its sandbox counts against too, so either may be passed first.
+    assert re.search(
+        "limit of 500 MB, which is its organization's whole quota|memory quota of 500 MB", run.log("beyond")
+    )
     project.run("forks").succeeded()
     project.run("spawns").succeeded()
     hog = 'setsid -f python -c \'import ctypes, time; ctypes.CDLL(None).prctl(15, b"left-behind"); a = b"x" * 300_000_000; time.sleep(600)\' >&- 2>&-'
