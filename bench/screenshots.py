@@ -19,7 +19,7 @@ if __name__ == "__main__":
         projects = {
             "full": (showcase(Project(server, "acme", "shop")).page, FULL_PAGES),
             "empty": (server.project().page, EMPTY_PAGES),
-            "other": (server.url, [*OTHER_PAGES, "operator", "accounts/2fa/", "accounts/sessions/"]),
+            "other": (server.url, [*OTHER_PAGES, "accounts/2fa/", "accounts/sessions/"]),
         }
         for size, scheme in ((size, scheme) for size in (DESKTOP, PHONE) for scheme in ("light", "dark")):
             with tab(browser, server.visitor(), viewport=size, color_scheme=scheme) as page:
