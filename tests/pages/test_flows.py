@@ -366,3 +366,21 @@ def test_a_folder_is_uploaded_and_a_file_in_it_edited(page, project):
     )
     see(page, re.compile(r"Deployment 4\s.*active"), "h1")
     assert project.dag_ids() == ["dropped", "talk"]
+
+
+def test_a_live_update_keeps_the_scroll_position_and_an_open_form(page, project):
+    run = project.deploy("""
+        with DAG("long", schedule=None):
+            task(lambda: wait_for("go"), task_id="first")() >> [EmptyOperator(task_id=f"t{n}") for n in range(40)]
+    """).trigger("long")
+    page.goto(run.wait_for("first", "running").page)
+    page.get_by_text("Add a note").click()
+    page.get_by_label("Note").fill("half a thought")
+    page.evaluate("scrollTo({top: 600, behavior: 'instant'})")
+    top = "document.elementFromPoint(640, 400).closest('tr').querySelector('a').textContent"
+    before = page.evaluate(top)
+    run.mark("t39", "skipped")
+    see(page, "skipped")
+    assert (page.evaluate(top), page.evaluate("scrollY") > 500) == (before, True)
+    expect(page.get_by_label("Note")).to_be_visible()
+    expect(page.get_by_label("Note")).to_have_value("half a thought")
