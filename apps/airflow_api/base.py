@@ -16,6 +16,8 @@ from rest_framework.response import Response
 
 from apps.airflow_api.filters import Filter, listed, parse
 from apps.projects.access import ProjectAPIView
+from apps.runs.models import TaskInstance
+from apps.runs.selectors import instance_get, run_get
 from dagyard.errors import InvalidError
 from dagyard_core.wire import check_partition_key
 
@@ -129,6 +131,11 @@ class AirflowView(ProjectAPIView):
     def flag(self, name: str, default: bool) -> bool:
         text = self.query.get(name)
         return default if text is None else bool(parse(serializers.BooleanField(), name, text))
+
+    def instance_at(self, dag_id: str, run_id: str, task_id: str, map_index: int | None = None) -> TaskInstance:
+        """With no `map_index`, the query gives it."""
+        index = self.number("map_index", -1, minimum=-1) if map_index is None else map_index
+        return instance_get(run_get(self.project, dag_id, run_id), task_id, index)
 
     def masked(self, body: Json, mask: Sequence[str] | None = None) -> Json:
         """The fields of a PATCH that its update_mask lets through."""

@@ -127,12 +127,12 @@ class InstanceDetail(MarkPreview):
     is_dry = False
 
     def get(self, request: Request, dag_id: str, run_id: str, task_id: str, map_index: int | None = None) -> Response:
-        return self.one(self.find(dag_id, run_id, task_id, map_index))
+        return self.one(self.instance_at(dag_id, run_id, task_id, map_index))
 
 
 class InstanceNote(InstanceView):
     def patch(self, request: Request, **names: Any) -> Response:
-        _annotate([instance := self.find(**names)], validated(Note, request)["note"])
+        _annotate([instance := self.instance_at(**names)], validated(Note, request)["note"])
         return self.one(instance)
 
 

@@ -62,7 +62,7 @@ class InputList(_Inputs):
 
 class InputDetail(_Inputs):
     def asked(self, **names: Any) -> InputRequest:
-        instance = self.find(**names)
+        instance = self.instance_at(**names)
         if not (found := InputRequest.objects.filter(instance=instance).first()):
             raise Http404(f"The task {instance} has asked nothing.")
         return found

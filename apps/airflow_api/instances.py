@@ -18,15 +18,11 @@ from apps.airflow_api.filters import DURATION, compared, one_of, patterns, range
 from apps.dags.selectors import version_get
 from apps.pages import reasons
 from apps.runs.models import TaskInstance, TaskTry
-from apps.runs.selectors import instance_get, run_get
+from apps.runs.selectors import run_get
 from dagyard_core.states import TaskState
 
 
 class InstanceView(AirflowView):
-    def find(self, dag_id: str, run_id: str, task_id: str, map_index: int | None = None) -> TaskInstance:
-        index = self.number("map_index", -1, minimum=-1) if map_index is None else map_index
-        return instance_get(run_get(self.project, dag_id, run_id), task_id, index)
-
     def describe(self, instance: TaskInstance) -> Json:
         version = version_get((run := instance.run).version_id)
         same = "task_id map_index state try_number max_tries operator pool pool_slots queue note"
@@ -137,7 +133,7 @@ class Tries(InstanceView):
     orders = {"try_number": "try_number", "start_date": "start_date"}
 
     def get(self, request: Request, number: int | None = None, **names: Any) -> Response:
-        now = self.describe(instance := self.find(**names))
+        now = self.describe(instance := self.instance_at(**names))
         tries = {
             each.number: now
             | self.span(each.started_at, each.ended_at)
@@ -156,7 +152,7 @@ class Dependencies(InstanceView):
     parameters = ("map_index",)
 
     def get(self, request: Request, **names: Any) -> Response:
-        instance = self.find(**names)
+        instance = self.instance_at(**names)
         found = filter(None, reasons.of_instances(self.project, instance.run, [instance]))
         return Response({"dependencies": [{"name": "Waiting", "reason": each.text} for each in found]})
 
@@ -165,5 +161,5 @@ class Links(InstanceView):
     parameters = ("map_index",)
 
     def get(self, request: Request, **names: Any) -> Response:
-        links = self.find(**names).links or {}
+        links = self.instance_at(**names).links or {}
         return Response(links if self.v1 else {"extra_links": links, "total_entries": len(links)})

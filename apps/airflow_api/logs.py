@@ -12,7 +12,6 @@ from rest_framework.response import Response
 
 from apps.airflow_api.base import AirflowView
 from apps.runs.logs import Log
-from apps.runs.selectors import instance_get, run_get
 from dagyard_core.limits import MB
 
 IN_A_REPLY = 4 * MB
@@ -41,9 +40,7 @@ class TaskLog(AirflowView):
     content_negotiation_class = ErrorsAreJson
 
     def get(self, request: Request, dag_id: str, run_id: str, task_id: str, try_number: int) -> HttpResponseBase:
-        instance = instance_get(
-            run_get(self.project, dag_id, run_id), task_id, self.number("map_index", -1, minimum=-1)
-        )
+        instance = self.instance_at(dag_id, run_id, task_id)
         if not 0 < try_number <= instance.try_number:
             raise Http404(f"The task {instance} has had {instance.try_number} tries, so there is no try {try_number}.")
         log, start = Log(instance, try_number), self.number("token", 0)

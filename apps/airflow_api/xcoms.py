@@ -14,7 +14,7 @@ from apps.airflow_api.base import AirflowView, Json, named
 from apps.airflow_api.filters import compared, equal, patterns, ranges
 from apps.dags.selectors import version_get
 from apps.runs.models import TaskInstance, XCom
-from apps.runs.selectors import instance_get, run_get
+from apps.runs.selectors import run_get
 from apps.runs.xcoms import text_of, xcom_delete, xcom_set
 from dagyard.api import validated
 
@@ -29,11 +29,10 @@ class NewXCom(XComChange):
 
 
 class _XComs(AirflowView):
-    def instance(self, dag_id: str, run_id: str, task_id: str, map_index: int | None = None) -> TaskInstance:
+    def instance(self, **names: Any) -> TaskInstance:
         if self.v1 and self.request.method != "GET":
             raise MethodNotAllowed(self.request.method or "")
-        index = self.number("map_index", -1, minimum=-1) if map_index is None else map_index
-        return instance_get(run_get(self.project, dag_id, run_id), task_id, index)
+        return self.instance_at(**names)
 
     def describe(self, xcom: XCom) -> Json:
         version = version_get((run := (instance := xcom.instance).run).version_id)
@@ -95,8 +94,9 @@ class XComDetail(_XComs):
         return xcom
 
     def get(self, request: Request, **names: str) -> Response:
+        text = text_of(xcom := self.find(**names))
         try:  # JSON has no NaN, so it is given as text.
-            value = json.loads(text := text_of(xcom := self.find(**names)), parse_constant=str)
+            value = json.loads(text, parse_constant=str)
         except (ValueError, RecursionError):
             value = text
         return Response(self.describe(xcom) | {"value": str(value) if self.flag("stringify", self.v1) else value})

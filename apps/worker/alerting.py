@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import logging
 import threading
-from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import timedelta
@@ -19,6 +18,7 @@ from django_scopes import scope, scopes_disabled
 from apps.alerts import delivery, incidents, misses, outbox, reacting, timed_rules
 from apps.alerts.models import Deadline, Delivery, Incident, Occurrence, Rule
 from apps.projects.models import Project
+from apps.worker.crowding import at_least
 from apps.worker.loop import Loop
 from dagyard import db
 
@@ -109,16 +109,8 @@ class Alerter:
     def _post(self) -> float | None:
         try:
             while len(sending := list(self._sending.values())) < _SENDING:
-                lanes = [
-                    lane
-                    for lane, count in Counter(each.lane for each in sending).items()
-                    if count >= _SENDING_IN_A_LANE
-                ]
-                projects = [
-                    pk
-                    for pk, count in Counter(each.project_id for each in sending).items()
-                    if count >= _SENDING_IN_A_PROJECT
-                ]
+                lanes = at_least(_SENDING_IN_A_LANE, (each.lane for each in sending))
+                projects = at_least(_SENDING_IN_A_PROJECT, (each.project_id for each in sending))
                 (found,) = db.query(
                     _CLAIM, lanes=lanes, projects=projects, ours=list(self._sending), seconds=settings.LEASE_SECONDS
                 )

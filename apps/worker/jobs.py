@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import logging
 import threading
-from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import Any
 from uuid import UUID
 
@@ -17,6 +16,7 @@ from apps.jobs.models import Job
 from apps.jobs.services import wake
 from apps.projects.models import Project
 from apps.worker import callbacks, errands, moving, parsing, partitioning, planning, removal, syncing, triggers
+from apps.worker.crowding import at_least
 from apps.worker.sandboxes import Sandboxes
 from dagyard import db
 
@@ -42,10 +42,6 @@ _HANDLERS: dict[str, Callable[[Sandboxes, Project, int], None]] = {
 }
 
 
-def _at_least(limit: int, owners: Iterable[int]) -> list[int]:
-    return [owner for owner, count in Counter(owners).items() if count >= limit]
-
-
 class JobRunner:
     def __init__(self, sandboxes: Sandboxes) -> None:
         self._sandboxes = sandboxes
@@ -56,8 +52,8 @@ class JobRunner:
         while True:
             # Triggers mostly wait, and for days, so they must not keep out the others.
             working = [job for job in list(self._running.values()) if job.kind != Job.Kind.TRIGGERS]
-            projects = _at_least(AT_ONCE_IN_A_PROJECT, (job.project_id for job in working))
-            organizations = _at_least(AT_ONCE_IN_AN_ORGANIZATION, (job.organization_id for job in working))
+            projects = at_least(AT_ONCE_IN_A_PROJECT, (job.project_id for job in working))
+            organizations = at_least(AT_ONCE_IN_AN_ORGANIZATION, (job.organization_id for job in working))
             busy = {"projects": projects, "organizations": organizations}
             if len(working) >= AT_ONCE or not (claimed := db.query(_CLAIM, seconds=settings.LEASE_SECONDS, **busy)):
                 return

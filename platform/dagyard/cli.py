@@ -16,7 +16,7 @@ from dagyard.client import dags, login, runs, settings, tasks
 from dagyard.client.output import json_option
 from dagyard.config import DataFolder
 from dagyard.errors import InvalidError, StartError
-from dagyard.terminal import plain
+from dagyard.terminal import plain, plain_lines
 
 _AS_IN_AIRFLOW_1 = {
     "list_dags": dags.list_dags,
@@ -37,7 +37,7 @@ class _Commands(click.Group):
         try:
             return super().invoke(ctx)
         except (InvalidError, StartError) as error:
-            raise click.ClickException("\n".join(map(plain, str(error).split("\n")))) from None
+            raise click.ClickException(plain_lines(error)) from None
 
 
 def _use_data(_context: click.Context, _option: click.Parameter, folder: Path | None) -> DataFolder:
@@ -124,7 +124,7 @@ def deploy(api: Any, folder: Path, preview: str | None, strict: bool, as_json: b
     from dagyard.client import deploy as client
 
     def say(log: str) -> None:
-        click.echo("\n".join(map(plain, log.split("\n"))), nl=False, err=True)
+        click.echo(plain_lines(log), nl=False, err=True)
 
     result = client.deploy(api, folder.resolve(), preview=preview, strict=strict, say=say)
     click.echo(json.dumps(result, indent=2) if as_json else "\n".join(map(plain, client.lines(result))))

@@ -8,7 +8,7 @@ from typing import Any
 
 import click
 
-from dagyard.terminal import plain
+from dagyard.terminal import plain, plain_lines
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
 _WIDEST = 80
@@ -16,7 +16,7 @@ _COLOURS = {"success": "green", "failed": "red", "upstream_failed": "red", "runn
 
 
 def say(text: object, *, aside: bool = False) -> None:
-    click.echo("\n".join(map(plain, str(text).expandtabs().split("\n"))), err=aside)
+    click.echo(plain_lines(str(text).expandtabs()), err=aside)
 
 
 def show_json(value: object) -> None:
