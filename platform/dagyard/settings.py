@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 
 import django_stubs_ext
 
-from dagyard import config
+from dagyard import api_settings, config
 
 DATA = config.DataFolder.current()
 PUBLIC_URL = config.public_url()
@@ -73,6 +73,7 @@ INSTALLED_APPS = [
     "apps.audit",
     "apps.moving",
     "apps.usage",
+    *api_settings.APPS,
 ]
 MIDDLEWARE = [
     "django.middleware.security.SecurityMiddleware",
@@ -171,15 +172,7 @@ MFA_ADAPTER, MFA_TOTP_ISSUER, MFA_TOTP_TOLERANCE = "apps.accounts.adapters.Secon
 SOCIALACCOUNT_ADAPTER, SOCIALACCOUNT_EMAIL_AUTHENTICATION = "apps.accounts.adapters.Identities", True
 SOCIALACCOUNT_PROVIDERS = {"openid_connect": {"APPS": IDENTITY_PROVIDERS}}
 
-REST_FRAMEWORK = {
-    "DEFAULT_AUTHENTICATION_CLASSES": ["apps.accounts.authentication.TokenAuthentication"],
-    "DEFAULT_PERMISSION_CLASSES": ["rest_framework.permissions.IsAuthenticated"],
-    "DEFAULT_RENDERER_CLASSES": ["rest_framework.renderers.JSONRenderer"],
-    "UNICODE_JSON": False,  # A task's text may hold a lone surrogate, which only an escape can carry.
-    "DEFAULT_PARSER_CLASSES": ["dagyard.api.StrictJSONParser"],
-    "EXCEPTION_HANDLER": "dagyard.api.handle_exception",
-    "URL_FORMAT_OVERRIDE": None,
-}
+REST_FRAMEWORK, SPECTACULAR_SETTINGS = api_settings.REST_FRAMEWORK, api_settings.SPECTACULAR_SETTINGS
 
 LOGGING = {
     "version": 1,
