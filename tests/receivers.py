@@ -25,9 +25,9 @@ def body_of(mail, kind="plain"):
 
 
 class Mailbox:
-    def __init__(self, port=None, login=None, **options):
+    def __init__(self, port=None, login=None, host="127.0.0.1", **options):
         self.port, self.options, self.mails, self.refusals = port or free_port(), options, [], {}
-        self.url = f"smtp://127.0.0.1:{self.port}"
+        self.host, self.url = host, f"smtp://{host}:{self.port}"
         if login:
             options["auth_required"] = True
             options["authenticator"] = lambda *given: AuthResult(
@@ -36,7 +36,7 @@ class Mailbox:
 
     def __enter__(self):
         self.controller = Controller(
-            self, "127.0.0.1", self.port, ready_timeout=60, server_hostname="test", **self.options
+            self, self.host, self.port, ready_timeout=60, server_hostname="test", **self.options
         )
         self.controller.start()
         return self

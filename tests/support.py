@@ -166,7 +166,7 @@ class Server:
         self.data, self.port, self.command, self.arguments = folder / "data", free_port(), command, arguments
         self.url, self.log = f"http://127.0.0.1:{self.port}", folder / "output"
         self.environment = {name: value for name, value in os.environ.items() if name != "DAGYARD_EGRESS_ALLOW"}
-        self.environment |= {f"DAGYARD_{name}": str(value) for name, value in settings.items()}
+        self.environment |= {f"DAGYARD_{name}": str(value) for name, value in ({"STOP_SECONDS": 1} | settings).items()}
         self.tokens, self.visitors = {}, {}
 
     def __enter__(self):
@@ -218,7 +218,7 @@ class Server:
 
     def admin(self, *arguments):
         """The last word that `dagyard admin` prints."""
-        return self.shell(f"from dagyard.cli import admin; admin({arguments!r}, standalone_mode=False)").split()[-1]
+        return self.shell(f"from dagyard.admin import admin; admin({arguments!r}, standalone_mode=False)").split()[-1]
 
     def pids(self, words):
         return [pid for pid in descendants(self.process.pid) if words in command_line(pid)]

@@ -1,8 +1,10 @@
 from __future__ import annotations
 
 from django.db import models
+from django.utils import timezone
 
 from apps.projects.models import TenantModel
+from dagyard.db import JSONTextField
 
 
 class Job(TenantModel):
@@ -18,6 +20,8 @@ class Job(TenantModel):
         PLAN = "plan", "Evaluate a DAG's timetable"
         PARTITION = "partition", "Map the partitions of waiting asset events to a DAG's runs"
         ERRAND = "errand", "Ask a DAG's code something that a request is waiting for"
+        TRIAL = "trial", "Test one task, and record nothing of it"
+        PRUNE = "prune", "Delete the history that is past the project's retention"
         CALLBACK = "callback", "Call a DAG's callback, or that of a task whose process died"
         TRIGGERS = "triggers", "Run the triggers of a deployment's deferred tasks, for as long as there are any"
 
@@ -42,3 +46,16 @@ class Errand(TenantModel):
     order = models.TextField()
     reply = models.TextField(null=True)
     failure = models.TextField(blank=True)
+
+
+class Trial(TenantModel):
+    """A test of one task. It lasts while its caller keeps reading it."""
+
+    version = models.ForeignKey("dags.DagVersion", models.CASCADE, related_name="+", db_index=False)
+    task_id = models.CharField(max_length=250)
+    map_index = models.IntegerField()
+    run = JSONTextField(help_text="As the sandbox gets it. Its id is 0 unless such a run exists.")
+    params = JSONTextField()
+    state = models.CharField(max_length=20, default="scheduled")
+    output = models.TextField(blank=True)
+    read_at = models.DateTimeField(default=timezone.now)

@@ -2,34 +2,27 @@
 
 from __future__ import annotations
 
-import logging
 from collections.abc import Callable
+from contextvars import ContextVar
 from typing import Literal
+from uuid import UUID
 
 from django.db import transaction
-from kombu.exceptions import OperationalError
 
 from apps.jobs.models import Job
 from dagyard import db
-from dagyard.celery import app
+from dagyard.celery import wake_all
 
 Wake = Literal["dispatch", "tick", "check_leases", "alert"]
 
-log = logging.getLogger(__name__)
 # A worker puts its own threads here, and so wakes itself with no trip through the broker.
 local_wakes: dict[Wake, Callable[[], None]] = {}
-
-
-def _send(what: Wake) -> None:
-    try:
-        app.send_task(what)
-    except OperationalError as error:
-        log.warning("Could not wake the workers, who will find the work at their next tick: %s", error)
+job_lease: ContextVar[UUID] = ContextVar("job_lease")
 
 
 def wake(what: Wake) -> None:
     """After the commit: look for ready tasks, for what is due, for running tasks to stop, or for alerts to send."""
-    transaction.on_commit(local_wakes.get(what) or (lambda: _send(what)), robust=True)
+    transaction.on_commit(local_wakes.get(what) or (lambda: wake_all(what)), robust=True)
 
 
 def job_request(*, project_id: int, kind: Job.Kind, subject: int, after_seconds: float = 0) -> None:
@@ -44,3 +37,8 @@ def job_request(*, project_id: int, kind: Job.Kind, subject: int, after_seconds:
         seconds=float(after_seconds),
     )
     wake("tick")
+
+
+def job_is_ours() -> bool:
+    """For a long one to ask. Another worker takes it over while this one is frozen or cut off."""
+    return Job.objects.filter(lease=job_lease.get()).exists()

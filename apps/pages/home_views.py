@@ -2,7 +2,6 @@ from __future__ import annotations
 
 from datetime import timedelta
 
-from django.conf import settings
 from django.core.paginator import Paginator
 from django.http import HttpRequest, HttpResponse
 from django.utils import timezone
@@ -16,6 +15,7 @@ from apps.projects.access import project_page, show
 from apps.projects.models import Project
 from apps.runs.models import ACTIVE_RUN_STATES, DagRun, InputRequest
 from apps.runs.selectors import failing_runs, first_failures
+from dagyard import health
 
 _SHOWN = 8
 
@@ -50,7 +50,7 @@ def home(request: HttpRequest, project: Project) -> HttpResponse:
         building=Deployment.objects.filter(status=Deployment.Status.BUILDING).exists(),
         is_new=is_new,
         dags=dags.order_by("dag_id")[:_SHOWN] if is_new else (),
-        no_network=settings.NO_NETWORK,
+        no_network=any(worker.no_network for worker in health.workers_if_known()),
     )
 
 

@@ -18,6 +18,7 @@ from apps.projects.models import Project
 from apps.runs import claims
 from apps.runs.models import DagRun, TaskInstance
 from apps.runs.scheduling import occupancy
+from dagyard.health import Worker, workers_if_known
 from dagyard_core.admission import Obstacle
 from dagyard_core.states import FAILURES, FINISHED
 
@@ -106,8 +107,10 @@ def of_run(project: Project, run: DagRun) -> Reason | None:
     return _at_its_limit(project, run.dag)
 
 
-def _of_obstacle(project: Project, run: DagRun, obstacle: Obstacle | None) -> Reason:
+def _of_obstacle(project: Project, run: DagRun, obstacle: Obstacle | None, queue: str, workers: list[Worker]) -> Reason:
     if not obstacle:
+        if workers and not any(worker.queues.has(queue) for worker in workers):
+            return Reason(f"It is ready, but no running worker takes tasks of its queue “{queue}”.")
         return Reason("It is ready, and starts as soon as a worker has a slot.")
     places = {
         "quota": ("The quotas", project.organization.url("usage")),
@@ -121,6 +124,7 @@ def _of_obstacle(project: Project, run: DagRun, obstacle: Obstacle | None) -> Re
 def of_instances(project: Project, run: DagRun, instances: Sequence[TaskInstance]) -> Iterator[Reason | None]:
     states, graph = {each.state for each in instances}, version_get(run.version_id).graph
     obstacles = claims.obstacles(run) if "scheduled" in states and not run.dag.is_paused else {}
+    workers = workers_if_known() if obstacles else []
     others: dict[str, set[str | None]] = defaultdict(set)
     for task_id, state in (
         run.instances.values_list("task_id", "state").distinct() if states & {None, "upstream_failed"} else ()
@@ -167,4 +171,4 @@ def of_instances(project: Project, run: DagRun, instances: Sequence[TaskInstance
         elif each.state is None:
             yield upstream(each.task_id, "It waits for:", failed=False) or of_run(project, run)
         else:
-            yield of_run(project, run) or _of_obstacle(project, run, obstacles.get(each.lane))
+            yield of_run(project, run) or _of_obstacle(project, run, obstacles.get(each.lane), each.queue, workers)

@@ -32,6 +32,7 @@ class Project(models.Model):
     expires_at = models.DateTimeField(null=True, blank=True, help_text="When it is removed.")
     is_halted = models.BooleanField(db_default=False, default=False, help_text="Suspended, or waiting to be deleted.")
     task_memory_mb = models.PositiveIntegerField(null=True, blank=True, help_text="Empty for the server's default.")
+    retention_days = models.PositiveIntegerField(null=True, blank=True, help_text="Empty to keep all history.")
     stored_bytes = models.BigIntegerField(db_default=0, default=0)
     wrapped_key = models.TextField(default=new_wrapped_key)
     vault_revision = models.BigIntegerField(default=0, help_text="Counts changes to Variables and Connections.")

@@ -21,6 +21,7 @@ from apps.projects.halting import project_delete
 from apps.projects.models import Dialect, Project
 from apps.projects.selectors import projects_of
 from apps.projects.services import project_create, task_memory_set
+from apps.runs.retention import retention_set
 from dagyard.errors import InvalidError
 from dagyard.forms import cleaned
 
@@ -75,6 +76,21 @@ def delete(request: HttpRequest, project: Project) -> HttpResponse:
 
 class MemoryForm(forms.Form):
     task_memory_mb = forms.IntegerField(label="A task’s memory", required=False)
+
+
+class RetentionForm(forms.Form):
+    retention_days = forms.IntegerField(label="Days of history", required=False)
+
+
+@require_POST
+@project_page
+def retention(request: HttpRequest, project: Project) -> HttpResponse:
+    try:
+        retention_set(project=project, days=(days := cleaned(RetentionForm(request.POST))["retention_days"]))
+        messages.success(request, f"In an hour, runs older than {days} days begin to go." if days else "All is kept.")
+    except InvalidError as error:
+        messages.error(request, str(error))
+    return redirect(project.url("project_settings"))
 
 
 @project_page

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 from itertools import chain
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, NamedTuple
 from uuid import UUID
 
 from django.conf import settings
@@ -16,8 +16,8 @@ from django.conf import settings
 from apps.dags.selectors import Version, version_get
 from apps.runs import deferrals
 from apps.runs.models import DagRun, Pool, describe_run
-from dagyard import db
-from dagyard_core.admission import Candidate, Limits, Obstacle, Seat, Usage, admit, obstacle
+from dagyard import db, tallies
+from dagyard_core.admission import Candidate, Limits, Obstacle, Queues, Seat, Usage, admit, obstacle
 from dagyard_core.limits import STORAGE_SLACK
 from dagyard_core.spec import DEFAULT_POOL, TaskSpec
 
@@ -35,11 +35,18 @@ class Claim:
     try_number: int
     max_tries: int
     log_size: int
+    has_begun: bool = False
     run_edits: int = 0
     vault_revision: int = 0
     environment_revision: int | None = None
     logical_date: datetime | None = None
     job: dict[str, Any] | None = None  # What the sandbox is told.
+
+    @property
+    def names(self) -> dict[str, object]:
+        """For the server's log."""
+        place = {"project": self.version.project.pk, "dag": self.version.spec.dag_id, "run": self.run_pk}
+        return place | {"task": self.task_id, "map_index": self.map_index, "try_number": self.try_number}
 
 
 def _candidates(lanes: list[Any]) -> dict[tuple[int, str], list[Candidate]]:
@@ -81,26 +88,41 @@ def _usage(lanes: list[Any]) -> Usage:
     return Usage(Seat(*row) for row in db.query(_RUNNING, organizations=list({lane.organization_id for lane in lanes})))
 
 
-def claim(slots: int) -> tuple[list[Claim], bool]:
-    """Start up to `slots` tasks. Also says whether another worker's claim was in the way, so that it pays to retry."""
+class Claims(NamedTuple):
+    taken: Sequence[Claim] = ()
+    is_contended: bool = False  # Another worker's claim was in the way, so it pays to try again.
+    leaves_work: bool = True  # There may be ready tasks that only another worker can take.
+
+
+def claim(slots: int, queues: Queues, warm_runs: Collection[int]) -> Claims:
+    """Start up to `slots` tasks. Those of `warm_runs` need only a fork, and so count as begun at once."""
     lanes = db.query(_LANES, depth=slots, first=0, last=2**62, lock=True, **settings.QUOTAS)
-    ours = [lane for lane in lanes if lane.locked]
+    served = [lane for lane in lanes if queues.has(lane.queue)]
+    ours = [lane for lane in served if lane.locked]
     admitted = (
         admit(chain(*_candidates(ours).values()), _usage(ours), slots, settings.WORKER_SLOTS // 8) if ours else []
     )
-    rows = db.query(_CLAIM, pks=[each.pk for each in admitted], seconds=settings.LEASE_SECONDS) if admitted else []
     order = {candidate.pk: position for position, candidate in enumerate(admitted)}
-    return [_claim(row) for row in sorted(rows, key=lambda row: order[row.id])], len(ours) < len(lanes)
+    rows = db.query(_CLAIM, pks=list(order), warm=list(warm_runs), seconds=settings.LEASE_SECONDS) if order else []
+    is_full = slots - len(rows) <= settings.WORKER_SLOTS // 8
+    taken = [_claim(row) for row in sorted(rows, key=lambda row: order[row.id])]
+    return Claims(taken, len(ours) < len(served), is_full or len(served) < len(lanes))
 
 
 def _claim(row: Any) -> Claim:
+    tallies.observe("queue_wait", row.waited or 0)
     run = SimpleNamespace(**row._asdict() | {"conf": json.loads(row.conf), "ended_at": None, "pk": row.run_pk})
     instance = SimpleNamespace(**row._asdict() | {"pk": row.id, "started_at": row.try_started_at})
     revisions = {"vault_revision": row.vault_revision, "environment_revision": row.environment_revision}
-    return claim_of(instance, run, version_get(row.version_id), **revisions)
+    return claim_of(instance, run, version_get(row.version_id), has_begun=row.has_begun, **revisions)
 
 
-def claim_of(instance: Any, run: Any, version: Version, **revisions: Any) -> Claim:
+def mark_begun(claim: Claim, *, has_begun: bool) -> bool:
+    """Returns whether the lease still holds."""
+    return bool(db.query(_MARK_BEGUN, pk=claim.pk, lease=claim.lease, has_begun=has_begun))
+
+
+def claim_of(instance: Any, run: Any, version: Version, **more: Any) -> Claim:
     names = ("task_id", "map_index", "try_number", "max_tries")
     job = {name: getattr(instance, name) for name in (*names, "reschedules", "started_at", "first_started_at")}
     job["id"] = instance.pk
@@ -115,7 +137,7 @@ def claim_of(instance: Any, run: Any, version: Version, **revisions: Any) -> Cla
         **{name: job[name] for name in names},
         log_size=instance.log_size,
         run_edits=run.edits,
-        **revisions,
+        **more,
         logical_date=run.logical_date,
         job=job,
     )
@@ -144,16 +166,16 @@ def abandoned() -> list[Claim]:
     return [Claim(row.id, row.lease, version_get(row.version_id), row.run_id, *row[4:]) for row in db.query(_ABANDONED)]
 
 
-# A lane is the ready instances of one run in one pool, or those of one gated task. The recursion hops from lane to
-# lane in the index, so the cost follows the number of lanes and not the number of tasks that wait in them. One worker
+# A lane is the ready instances of one run in one pool and queue, or those of one gated task. The recursion hops from
+# lane to lane in the index, so the cost follows the number of lanes and not of the tasks that wait in them. One worker
 # at a time claims for an organization, since two would each count the same free slots.
 _LANES = """
 WITH RECURSIVE lane AS (
-    (SELECT id, run_id, lane, pool, task_id FROM runs_taskinstance
+    (SELECT id, run_id, lane, pool, queue, task_id FROM runs_taskinstance
     WHERE state = 'scheduled' AND run_id >= %(first)s ORDER BY run_id, lane LIMIT 1)
     UNION ALL
     SELECT next.* FROM lane, LATERAL (
-        SELECT id, run_id, lane, pool, task_id FROM runs_taskinstance ti
+        SELECT id, run_id, lane, pool, queue, task_id FROM runs_taskinstance ti
         WHERE state = 'scheduled' AND (run_id, ti.lane) > (lane.run_id, lane.lane) ORDER BY run_id, ti.lane LIMIT 1
     ) next WHERE lane.run_id <= %(last)s
 )
@@ -218,6 +240,7 @@ WITH claimed AS (
         started_at = CASE WHEN try_is_open AND started_at IS NOT NULL THEN started_at ELSE clock_timestamp() END,
         first_started_at = coalesce(first_started_at, clock_timestamp()),
         try_is_open = false,
+        has_begun = run_id = ANY(%(warm)s::bigint[]),
         ended_at = NULL,
         error = ''
     WHERE id = ANY(ARRAY(
@@ -231,7 +254,8 @@ WITH claimed AS (
     ))
 )
 SELECT ti.id, ti.lease, ti.task_id, ti.map_index, ti.try_number, ti.max_tries, ti.reschedules, ti.log_size,
-    ti.started_at AS try_started_at, ti.first_started_at, ti.deferral, place.*
+    ti.started_at AS try_started_at, ti.first_started_at, ti.deferral, ti.has_begun,
+    date_part('epoch', clock_timestamp() - ti.scheduled_at) AS waited, place.*
 FROM claimed ti, LATERAL (
     SELECT run.id AS run_pk, run.version_id, run.edits, run.run_id, run.run_type, run.state, run.conf, run.logical_date,
         run.data_interval_start, run.data_interval_end, run.run_after, run.queued_at, run.started_at,
@@ -239,6 +263,10 @@ FROM claimed ti, LATERAL (
         project.vault_revision, project.environment_revision
     FROM runs_dagrun run JOIN projects_project project ON project.id = run.project_id WHERE run.id = ti.run_id LIMIT 1
 ) place
+"""
+
+_MARK_BEGUN = """
+UPDATE runs_taskinstance SET has_begun = %(has_begun)s WHERE id = %(pk)s AND lease = %(lease)s RETURNING id
 """
 
 # A row that is locked is being ended or edited, and waiting for it could deadlock.
@@ -257,7 +285,8 @@ WHERE id = ANY(%(pks)s::bigint[]) AND lease = ANY(%(leases)s::uuid[])
 """
 
 _ABANDONED = """
-SELECT ti.id, ti.lease, run.version_id, ti.run_id, ti.task_id, ti.map_index, ti.try_number, ti.max_tries, ti.log_size
+SELECT ti.id, ti.lease, run.version_id, ti.run_id, ti.task_id, ti.map_index, ti.try_number, ti.max_tries, ti.log_size,
+    ti.has_begun
 FROM runs_taskinstance ti JOIN runs_dagrun run ON run.id = ti.run_id
 WHERE ti.lease IS NOT NULL AND ti.lease_expires_at < now() LIMIT 500
 """

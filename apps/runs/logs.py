@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import codecs
+import functools
 import gzip
 import time
 from collections.abc import Callable, Iterator
@@ -15,6 +16,7 @@ from django.core.files.storage import default_storage
 from django.db.models import Max, QuerySet
 
 from apps.runs.models import LogChunk, TaskInstance
+from dagyard.storage import StorageError
 from dagyard_core.limits import MB
 from dagyard_core.masking import Masker
 
@@ -22,6 +24,8 @@ LOG_CHARACTERS = settings.TASK_LOG_MB * MB
 IN_A_ROW = 32_000
 _IN_A_FILE = 2 * MB
 _FLUSH_SECONDS = 0.4
+
+Decoder = functools.partial(codecs.getincrementaldecoder("utf-8"), "backslashreplace")
 
 
 class Piece(NamedTuple):
@@ -36,7 +40,7 @@ class LogWriter:
     def __init__(self, project_id: int, size: int, masker: Masker, save: Callable[[Piece], bool]) -> None:
         self._project_id, self._masker, self._save = project_id, masker, save
         self._size = size
-        self._decoder = codecs.getincrementaldecoder("utf-8")("backslashreplace")
+        self._decoder = Decoder()
         self._pending: list[str] = []
         self._pending_size = 0
         self._flushed_at = time.monotonic()
@@ -80,7 +84,10 @@ class LogWriter:
         if len(text) <= IN_A_ROW:
             return Piece(end, text)
         packed = ContentFile(gzip.compress(text.encode(), compresslevel=1))
-        return Piece(end, file=default_storage.save(f"{self._project_id}/logs/{uuid4().hex}.gz", packed))
+        try:
+            return Piece(end, file=default_storage.save(f"{self._project_id}/logs/{uuid4().hex}.gz", packed))
+        except StorageError:  # A row can hold it too, and the task goes on.
+            return Piece(end, text)
 
 
 def text_of(chunk: LogChunk) -> str:

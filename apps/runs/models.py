@@ -93,6 +93,7 @@ class TaskInstance(TenantModel):
 
     try_number = models.IntegerField(db_default=0)
     try_is_open = models.BooleanField(db_default=False, help_text="The next start goes on with this try's number.")
+    has_begun = models.BooleanField(db_default=False, help_text="Whether its code may have started, under this lease.")
     reschedules = models.IntegerField(db_default=0)
     log_size = models.BigIntegerField(db_default=0)
     scheduled_at = models.DateTimeField(null=True)

@@ -41,6 +41,14 @@ def refresh(run: DagRun) -> None:
     wake("dispatch")
 
 
+def skip(run: DagRun, task_ids: Iterable[str], reason: str) -> None:
+    """For a run that has not started."""
+    changes = Changes()
+    for key in ((task_id, -1) for task_id in task_ids):
+        changes.states[key], changes.reasons[key] = TaskState.SKIPPED, reason
+    db.query(_DECIDE, rows=json.dumps(list(_rows(load(run, is_new=True), changes))))
+
+
 def advance(runs: Iterable[Tracked], *, also_check: Collection[int] = ()) -> list[int]:
     """Store all that follows from what the runs were told. Returns those that ended."""
     rows: list[dict[str, Any]] = []
@@ -71,7 +79,7 @@ def _rows(run: Tracked, changes: Changes) -> Iterator[dict[str, Any]]:
             "state": state,
             "operator": task.operator,
             "pool": task.pool,
-            "lane": f"{task.pool}/{task_id if task.is_gated else ''}",
+            "lane": f"{task.queue[:250]!r}{task.pool}/{task_id if task.is_gated else ''}",
             "pool_slots": task.pool_slots,
             "queue": task.queue,
             "priority": graph.priorities.get(task_id, 0),

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Collection
 from dataclasses import replace
 from datetime import datetime
 from typing import Any
@@ -24,10 +25,10 @@ from dagyard_core.states import RunState, RunType
 from dagyard_core.timetables import Interval
 
 
-@transaction.atomic
-def run_trigger(
+def run_draft(
     *,
     dag: Dag,
+    version: Version,
     run_id: str | None = None,
     logical_date: datetime | None = None,
     interval: Interval | None = None,
@@ -37,12 +38,8 @@ def run_trigger(
     partition_key: str | None = None,
     run_type: RunType = RunType.MANUAL,
 ) -> DagRun:
-    """Queue a manual run. It starts at once if the DAG is not paused and has room."""
-    dag = dag_lock(dag.pk)
-    if not dag.is_active:
-        raise InvalidError(f"The DAG {dag.dag_id} is in no deployed file any more, so it cannot run.")
-    version, now = current_version(dag), timezone.now()
-    check_params(version.spec.params, conf or {})
+    """A manual run, not yet saved."""
+    now = timezone.now()
     if version.deployment.dialect == 2:
         logical_date = logical_date or now
     if logical_date and not interval and version.spec.schedule.kind != "custom":
@@ -52,7 +49,7 @@ def run_trigger(
             raise InvalidError(f"The DAG's schedule has no interval for {logical_date}: {error}") from None
     run_after = run_after or max(now, logical_date or now)
     named_for = logical_date if logical_date and version.deployment.dialect == 2 else run_after
-    run = DagRun(
+    return DagRun(
         project_id=dag.project_id,
         dag=dag,
         version_id=version.pk,
@@ -67,11 +64,25 @@ def run_trigger(
         partition_key=partition_key,
         queued_at=now,
     )
+
+
+@transaction.atomic
+def run_trigger(*, dag: Dag, skipping: Collection[str] = (), **wish: Any) -> DagRun:
+    """Queue a manual run, as `run_draft` makes it. It starts at once if the DAG is not paused and has room."""
+    dag = dag_lock(dag.pk)
+    if not dag.is_active:
+        raise InvalidError(f"The DAG {dag.dag_id} is in no deployed file any more, so it cannot run.")
+    version = current_version(dag)
+    check_params(version.spec.params, wish.get("conf") or {})
+    run = run_draft(dag=dag, version=version, **wish)
+    run.revision = int(bool(skipping))  # One that has no revision is known to have no instances.
     try:
         run.save()
     except IntegrityError as error:
-        same = f"for {logical_date}" if "one_run_for_a_date" in str(error) else f"named {run.run_id}"
+        same = f"for {run.logical_date}" if "one_run_for_a_date" in str(error) else f"named {run.run_id}"
         raise ConflictError(f"The DAG {dag.dag_id} already has a run {same}.") from None
+    if skipping:
+        progress.skip(run, skipping, "Its run was made for another task.")
     dag_schedule(dag)
     return run
 

@@ -17,6 +17,7 @@ from apps.runs.claims import Claim
 from apps.runs.models import DagRun, TaskInstance, XCom
 from dagyard import db
 from dagyard.errors import ConflictError, InvalidError
+from dagyard.storage import may_delete_files
 from dagyard_core import limits
 
 RETURN_KEY = "return_value"
@@ -77,9 +78,11 @@ def text_of(xcom: Any) -> str:
 
 
 @transaction.atomic
-def litter_sweep() -> None:
-    for row in db.query(_SWEEP):
+def litter_sweep() -> bool:
+    """Deletes some files, unless a backup is being made. Returns whether there were any."""
+    for row in (rows := db.query(_SWEEP) if may_delete_files() else []):
         default_storage.delete(row.file)
+    return bool(rows)
 
 
 def pull(

@@ -1,10 +1,10 @@
 from __future__ import annotations
 
+from collections.abc import Iterable
 from datetime import date
 from pathlib import Path
 
 from django.conf import settings
-from django.core.files.storage import default_storage
 from django.db import transaction
 from django.db.models import QuerySet
 from django.utils import timezone
@@ -13,6 +13,7 @@ from apps.accounts.models import Organization
 from apps.projects.models import Project
 from apps.usage.models import Usage
 from dagyard import db
+from dagyard.storage import store
 
 
 def this_month() -> date:
@@ -21,7 +22,12 @@ def this_month() -> date:
 
 def folders_of(project_pk: int) -> list[Path]:
     name = str(project_pk)
-    return [settings.DATA.disks / name, settings.DATA.environments / name, Path(default_storage.path(name))]
+    return [settings.DATA.disks / name, settings.DATA.environments / name, *store.folders_here(name)]
+
+
+def files_elsewhere(project_pk: int) -> Iterable[tuple[str, int]]:
+    """Those that are in none of its folders, with their sizes."""
+    return () if store.folders_here(name := str(project_pk)) else store.files(name)
 
 
 def seconds_add(project_pk: int, seconds: float) -> None:

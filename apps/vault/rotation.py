@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import fcntl
-
 from allauth.mfa.models import Authenticator
 from django.conf import settings
 from django.db import transaction
@@ -14,8 +12,7 @@ from apps.projects.models import Project
 
 def rotate() -> int:
     """Returns how many keys it wrapped. If it is interrupted, all still open."""
-    with (settings.DATA.root / "keys.lock").open("w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
+    with settings.DATA.keys_locked():
         settings.DATA.add_master_key()
         master, projects = keys.master(), list(Project.objects.values_list("pk", "wrapped_key"))
         for pk, wrapped in projects:

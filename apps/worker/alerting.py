@@ -75,18 +75,20 @@ class Alerter:
     def __init__(self) -> None:
         self.loop, self.postman = Loop("alerter", self._step), Loop("postman", self._post)
         self._sending: dict[int, Any] = {}
+        self._may_be_held, self.is_draining = bool(settings.MAIL_SERVER), False
+
+    def __len__(self) -> int:
+        return len(self._sending)
 
     def start(self) -> None:
-        if settings.MAIL_SERVER:
-            with scopes_disabled():
-                outbox.send_again(
-                    Delivery.objects.filter(
-                        status=Delivery.Status.HELD, queued_at__gt=timezone.now() - delivery.PATIENCE
-                    )
-                )
-            connection.close()
         self.loop.start()
         self.postman.start()
+
+    def _release_held(self) -> None:
+        since = timezone.now() - delivery.PATIENCE
+        with scopes_disabled():
+            outbox.send_again(Delivery.objects.filter(status=Delivery.Status.HELD, queued_at__gt=since))
+        self._may_be_held = False
 
     def wake(self) -> None:
         self.loop.wake()
@@ -108,7 +110,9 @@ class Alerter:
 
     def _post(self) -> float | None:
         try:
-            while len(sending := list(self._sending.values())) < _SENDING:
+            if self._may_be_held:
+                self._release_held()
+            while len(sending := list(self._sending.values())) < _SENDING and not self.is_draining:
                 lanes = at_least(_SENDING_IN_A_LANE, (each.lane for each in sending))
                 projects = at_least(_SENDING_IN_A_PROJECT, (each.project_id for each in sending))
                 (found,) = db.query(
@@ -131,8 +135,9 @@ class Alerter:
                     .first()
                 ):
                     delivery.attempt(row, row.project)
-        except Exception:
-            log.exception("The attempt to send message %s was not recorded, and will be made again.", claimed.id)
+        except Exception as error:
+            words = "The attempt to send message %s was not recorded, and will be made again."
+            log.warning(words, claimed.id, exc_info=not isinstance(error, db.PASSING_ERRORS))
         finally:
             del self._sending[claimed.id]
             connection.close()

@@ -18,6 +18,7 @@ from django_scopes import scope
 from apps.alerts.mailing import server_for
 from apps.alerts.outbox import not_sent_notice
 from apps.dags.validation import check_spec
+from apps.runs import claims
 from apps.runs.claims import Claim
 from apps.runs.logs import LogWriter, Piece
 from apps.runs.outcomes import Result
@@ -29,7 +30,7 @@ from dagyard_core import wire
 from dagyard_core.limits import MB
 from dagyard_core.retries import state_after_failure
 from dagyard_core.wire import Outcome
-from dagyard_sandbox.errors import ProcessError, ProcessTimeoutError, SandboxError
+from dagyard_sandbox.errors import ProcessError, ProcessLostError, ProcessTimeoutError, SandboxError
 from dagyard_sandbox.sandbox import Sandbox
 from dagyard_sandbox.session import Session
 
@@ -52,7 +53,7 @@ class Attempt(TaskQuestions):
         self._log = LogWriter(self.project.pk, claim.log_size, self.masker, self._save_log)
         task = claim.version.graph.tasks.get(claim.task_id)
         self._session = Session(self, deadline, task.memory_mb * MB if task else 0)
-        self._stop_reason = ""
+        self._stop_reason, self._is_marked_begun, self._has_begun = "", claim.has_begun, False
         self.renew = self._session.renew
         self._fields: dict[str, Any] | None = None
         self._show_fields_at = math.inf
@@ -91,22 +92,35 @@ class Attempt(TaskQuestions):
                 if (outcome := self._run_in(sandbox, kept)).import_is_stale:
                     kept.reusable = False
                     outcome = self._run_in(sandbox, kept)
-        except SandboxError as error:  # The task has not begun, so this costs it no try.
-            log.warning("A sandbox did not start: %s", error)
-            self._log.say(f"The sandbox did not start ({error}). Trying again in {_SANDBOX_RETRY_SECONDS} s.")
-            outcome = Outcome("up_for_reschedule", wait_seconds=_SANDBOX_RETRY_SECONDS)
+        except (SandboxError, *db.PASSING_ERRORS) as error:
+            cause = str(error) if isinstance(error, SandboxError) else "the database did not answer"
+            log.warning("A task could not begin: %s", cause, extra=self.claim.names)
+            outcome = self._false_start(cause, _SANDBOX_RETRY_SECONDS)
         except (ProcessError, _BrokenFileError) as error:
-            outcome = Outcome(
-                "failed", f"The task's process {error}." if isinstance(error, ProcessError) else str(error)
-            )
-            self._log.say(outcome.error)
-            died = True
+            words = f"The task's process {error}." if isinstance(error, ProcessError) else str(error)
+            if not self._has_begun and (self._stop_reason or isinstance(error, ProcessLostError)):
+                outcome = self._false_start(f"its process {error}", 0)
+            else:
+                self._log.say(words)
+                outcome, died = Outcome("failed", words), True
         if self._log.is_full:
             outcome = Outcome("failed", f"The task was stopped: {_LOG_IS_FULL}.", final=outcome.final)
         if self._stop_reason:
             self._log.say(f"The task was told to stop: {self._stop_reason}.")
         self._say_if_mail_is_held(outcome)
         return Result(self.claim, self._masked(outcome), self._log.finish(), died, self._rendered())
+
+    def _false_start(self, cause: str, seconds: float) -> Outcome:
+        self._log.say(f"The task could not begin: {cause}. It will start again, at the cost of no try.")
+        return Outcome("up_for_reschedule", wait_seconds=seconds)
+
+    def _mark(self, *, has_begun: bool) -> None:
+        """For whoever finds the lease run out, if this worker dies."""
+        if self._is_marked_begun != has_begun:
+            with closing(connection):
+                if not claims.mark_begun(self.claim, has_begun=has_begun):
+                    raise SandboxError("its lease ran out")
+            self._is_marked_begun = has_begun
 
     def _say_if_mail_is_held(self, outcome: Outcome) -> None:
         task, state = self.claim.version.graph.tasks.get(self.claim.task_id), str(outcome.state)
@@ -130,12 +144,14 @@ class Attempt(TaskQuestions):
         )
 
     def _run_in(self, sandbox: Sandbox, kept: Import) -> Outcome:
-        self.importing = True
+        self.importing, self._has_begun = True, False
         self._get_process(sandbox, kept)
         self.importing = False
         task = self.claim.version.graph.tasks.get(self.claim.task_id)
         # The process interrupts itself on time. This is for one that ignores that.
         limit = task.timeout + wire.GRACE_SECONDS if task and task.timeout else None
+        self._mark(has_begun=True)
+        self._has_begun = not self._stop_reason
         try:
             outcome = self._session.order("run", Outcome, limit, **self.claim.job or {})
         except ProcessTimeoutError:
@@ -182,8 +198,13 @@ class Attempt(TaskQuestions):
     def _import(self, sandbox: Sandbox, kept: Import) -> bool:
         """Returns whether a fork of the process would be as good as importing again."""
         version = self.claim.version
+        self._mark(has_begun=False)
         shape, kept.compared = None if kept.compared else version.shape, True
-        loaded = load(self._session, sandbox, version, shape)
+        try:
+            loaded = load(self._session, sandbox, version, shape)
+        except SandboxError:
+            kept.compared = not shape
+            raise
         if problem := loaded.problem:
             self._session.drain()
             self._log.write(problem.trace.encode())
@@ -203,7 +224,7 @@ class Attempt(TaskQuestions):
     def _save_log(self, piece: Piece) -> bool:
         try:
             db.query(_SAVE_LOG, pk=self.claim.pk, lease=self.claim.lease, **piece._asdict())
-        except OperationalError:
+        except db.PASSING_ERRORS:
             return False
         finally:
             connection.close()

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import logging
+import time
 from datetime import timedelta
 
+from django.conf import settings
 from django.db import transaction
 from django.utils import timezone
 from django_scopes import scope
@@ -15,44 +17,59 @@ from apps.runs.endings import time_out_one
 from apps.runs.logs import Piece
 from apps.runs.outcomes import Result
 from apps.runs.scheduling import dag_schedule
-from apps.runs.xcoms import litter_sweep
 from apps.worker.dispatcher import Dispatcher
 from apps.worker.jobs import JobRunner
-from dagyard import db
+from apps.worker.loop import Loop
+from dagyard import db, tallies
 from dagyard_core.wire import Outcome
 
 log = logging.getLogger(__name__)
 
 _DAGS_IN_A_TICK = 50
 _LOST = "The task's worker stopped answering, so its sandbox killed it."
+_LOST_EARLY = "The task's worker stopped answering before the task began. It will start again, at the cost of no try."
 
 
-def tick(dispatcher: Dispatcher, jobs: JobRunner) -> float | None:
-    """Returns the seconds until something else is due."""
-    due = db.query(_DUE)[0]
-    if _passed(due.tasks) and db.query(_READY):
-        dispatcher.loop.wake()
-    if _passed(due.leases):
+class Clock:
+    def __init__(self, dispatcher: Dispatcher, jobs: JobRunner) -> None:
+        self.loop = Loop("clock", self._tick)
+        self._dispatcher, self._jobs = dispatcher, jobs
+        self._patient_until = 0.0
+
+    def _end_lost_tries(self) -> None:
         for claim in claims.abandoned():
-            note = f"\n*** {_LOST}\n"
-            dispatcher.submit(
-                Result(claim, Outcome("failed", _LOST), Piece(claim.log_size + len(note), note), died=True)
-            )
-    while _passed(due.runs) and time_out_one():
-        pass
-    if _passed(due.litter):
-        litter_sweep()
-    if _passed(due.jobs):
-        jobs.start_due()
-    worked = False
-    if _passed(due.dags):
-        worked = all(_schedule_one() for _ in range(_DAGS_IN_A_TICK))
-    if worked:
-        return 0
-    if any(map(_passed, due)):
+            if not self._dispatcher.holds(claim):
+                log.warning("A task's lease ran out.", extra=claim.names)
+                words = _LOST if claim.has_begun else _LOST_EARLY
+                outcome = Outcome("failed", words) if claim.has_begun else Outcome("up_for_reschedule")
+                note = f"\n*** {words}\n"
+                self._dispatcher.submit(
+                    Result(claim, outcome, Piece(claim.log_size + len(note), note), died=claim.has_begun)
+                )
+
+    def _tick(self) -> float | None:
+        """Returns the seconds until something else is due."""
         due = db.query(_DUE)[0]
-    # What is still overdue is in someone else's hands, or waits for room.
-    return min((seconds if seconds > 0 else 0.1 for seconds in due if seconds is not None), default=None)
+        if self.loop.is_failing:  # The outage may have kept other workers from renewing, and from recording results.
+            self._patient_until = time.monotonic() + settings.LEASE_SECONDS / 2
+        is_patient = time.monotonic() < self._patient_until
+        if _passed(due.tasks) and db.query(_READY):
+            self._dispatcher.wake()
+        if _passed(due.leases) and not is_patient:
+            self._end_lost_tries()
+        while _passed(due.runs) and time_out_one():
+            pass
+        if _passed(due.jobs):
+            self._jobs.start_due(expire=not is_patient)
+        worked = False
+        if _passed(due.dags):
+            worked = all(_schedule_one() for _ in range(_DAGS_IN_A_TICK))
+        if worked:
+            return 0
+        if any(map(_passed, due)):
+            due = db.query(_DUE)[0]
+        # What is still overdue is in someone else's hands, or waits for room.
+        return min((seconds if seconds > 0 else 0.1 for seconds in due if seconds is not None), default=None)
 
 
 def _passed(seconds: float | None) -> bool:
@@ -66,6 +83,8 @@ def _schedule_one() -> bool:
         with scope(project=dag.project_id):
             if vars(dag)["is_halted"]:
                 return bool(Dag.objects.filter(pk=dag.pk).update(check_at=None))
+            if dag.check_at and dag.check_at == dag.next_run_after:
+                tallies.observe("schedule_lateness", (timezone.now() - dag.check_at).total_seconds())
             try:
                 with transaction.atomic():
                     dag_schedule(dag)
@@ -81,7 +100,6 @@ _DUE = """
 SELECT
     date_part('epoch', (SELECT min(check_at) FROM dags_dag) - now()) AS dags,
     date_part('epoch', (SELECT min(timeout_at) FROM runs_dagrun) - now()) AS runs,
-    date_part('epoch', (SELECT min(due_at) FROM runs_litter) - now()) AS litter,
     date_part('epoch', (SELECT min(due_at) FROM runs_taskinstance) - now()) AS tasks,
     date_part('epoch', (SELECT min(lease_expires_at) FROM runs_taskinstance WHERE lease IS NOT NULL) - now()) AS leases,
     date_part('epoch', least(

@@ -6,7 +6,6 @@ import logging
 import threading
 import time
 from collections import deque
-from contextlib import suppress
 from uuid import UUID
 
 from django.conf import settings
@@ -19,7 +18,9 @@ from apps.worker.attempt import Attempt
 from apps.worker.loop import Loop
 from apps.worker.meter import Meter
 from apps.worker.sandboxes import Sandboxes
-from dagyard import db
+from dagyard import db, tallies
+from dagyard.celery import wake_all
+from dagyard_core.admission import Queues
 from dagyard_core.wire import Outcome
 
 log = logging.getLogger(__name__)
@@ -31,17 +32,30 @@ def _deadline() -> float:
 
 
 class Dispatcher:
-    def __init__(self, sandboxes: Sandboxes, meter: Meter) -> None:
+    def __init__(self, sandboxes: Sandboxes, meter: Meter, queues: Queues) -> None:
         self.loop = Loop("dispatcher", self._step)
-        self._sandboxes, self._meter = sandboxes, meter
+        self._sandboxes, self._meter, self.queues = sandboxes, meter, queues
         self._recorder = Recorder()
         self._results: deque[Result] = deque()
         self._attempts: dict[UUID, Attempt] = {}  # Until their results are committed, so that they are renewed.
-        self._draining = False
+        self._submitted: set[UUID] = set()
+        self._has_news = self.is_draining = self.has_peers = False
+
+    def __len__(self) -> int:
+        return len(self._attempts)
+
+    def wake(self) -> None:
+        """For a change that this worker made, and so no other has heard of."""
+        self._has_news = True
+        self.loop.wake()
+
+    def holds(self, claim: claims.Claim) -> bool:
+        return claim.lease in self._attempts or claim.lease in self._submitted
 
     def submit(self, result: Result) -> None:
+        self._submitted.add(result.claim.lease)
         self._results.append(result)
-        self.loop.wake()
+        self.wake()
 
     def renew(self) -> None:
         if attempts := list(self._attempts.values()):
@@ -53,20 +67,18 @@ class Dispatcher:
                 elif wanted[attempt.claim.lease]:
                     attempt.renew(deadline)
 
-    def drain(self, seconds: float) -> None:
-        self._draining = True
+    def stop_tasks(self, seconds: float) -> None:
         limit = time.monotonic() + seconds
         while self._attempts and time.monotonic() < limit:
             for attempt in list(self._attempts.values()):
                 attempt.stop("its worker is shutting down")
             time.sleep(0.02)
-        with suppress(*db.PASSING_ERRORS):
-            self._meter.flush()
 
     def _step(self) -> float | None:
+        has_news, self._has_news = self._has_news, False
         results = [self._results.popleft() for _ in range(len(self._results))]
         try:
-            return self._commit(results, claiming=not self._draining)
+            claimed = self._commit(results, claiming=not self.is_draining)
         except Exception as error:
             if results and not isinstance(error, db.PASSING_ERRORS):
                 log.exception("Results could not be recorded together, so each is tried by itself.")
@@ -75,6 +87,14 @@ class Dispatcher:
             raise
         finally:
             self._results.extend(results)
+        if has_news and claimed.leaves_work and self.has_peers:
+            wake_all("dispatch")
+        self._has_news |= has_news and claimed.is_contended
+        return 0.02 if claimed.is_contended else None
+
+    def _let_go(self, lease: UUID) -> None:
+        self._attempts.pop(lease, None)
+        self._submitted.discard(lease)
 
     def _commit_singly(self, results: list[Result]) -> None:
         """So that one result which cannot be stored holds up no other."""
@@ -90,9 +110,9 @@ class Dispatcher:
                 except Exception:
                     log.exception("The result of task instance %s could not be recorded.", claim.pk)
             results.pop()
-            self._attempts.pop(claim.lease, None)  # If both failed, its lease now runs out.
+            self._let_go(claim.lease)  # If both failed, its lease now runs out.
 
-    def _commit(self, results: list[Result], *, claiming: bool) -> float | None:
+    def _commit(self, results: list[Result], *, claiming: bool) -> claims.Claims:
         """Empties `results` once they are committed."""
         if connection.connection is None:
             db.prefer_indexes()
@@ -101,20 +121,26 @@ class Dispatcher:
         try:
             with transaction.atomic():
                 ended = self._recorder.record(results) if results else []
-                claimed, contended = claims.claim(slots) if claiming and slots > 0 else ([], False)
+                claimed = claims.Claims()
+                if claiming and slots > 0:
+                    claimed = claims.claim(slots, self.queues, self._sandboxes.warm_runs())
         except BaseException:
             self._recorder.forget()
             raise
         while results:
-            self._attempts.pop(results.pop().claim.lease, None)
-        for claim in claimed:
+            claim, outcome, *_ = results.pop()
+            self._let_go(claim.lease)
+            tallies.count("tries", outcome.state)
+            if log.isEnabledFor(logging.INFO):
+                log.info("A try ended.", extra=claim.names | {"state": outcome.state})
+        for claim in claimed.taken:
             attempt = self._attempts[claim.lease] = Attempt(claim, self._sandboxes, deadline)
             try:
                 threading.Thread(target=self._run, args=[attempt], name=f"task {claim.pk}", daemon=True).start()
             except RuntimeError:  # No thread is to be had. The task has not begun, so this costs it no try.
                 self.submit(Result(claim, Outcome("up_for_reschedule", wait_seconds=1), Piece(0)))
         self._sandboxes.forget_runs(ended)
-        return 0.02 if contended else None
+        return claimed
 
     def _run(self, attempt: Attempt) -> None:
         began = time.monotonic()
@@ -122,6 +148,6 @@ class Dispatcher:
             result = attempt.run()
         except Exception:
             log.exception("The worker lost hold of a task.")
-            result = Result(attempt.claim, Outcome("failed", "The worker lost hold of the task."), Piece(0))
+            result = Result(attempt.claim, Outcome("failed", "The worker lost hold of the task."), Piece(0), died=True)
         self._meter.seconds.append((attempt.project.pk, time.monotonic() - began))
         self.submit(result)

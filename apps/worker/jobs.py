@@ -13,12 +13,15 @@ from django.db import connection, transaction
 from django_scopes import scope
 
 from apps.jobs.models import Job
-from apps.jobs.services import wake
+from apps.jobs.services import job_lease, local_wakes
 from apps.projects.models import Project
-from apps.worker import callbacks, errands, moving, parsing, partitioning, planning, removal, syncing, triggers
+from apps.runs import retention
+from apps.worker import callbacks, errands, moving, parsing, partitioning, planning, removal, syncing, trials, triggers
 from apps.worker.crowding import at_least
+from apps.worker.loop import OUTAGES
 from apps.worker.sandboxes import Sandboxes
 from dagyard import db
+from dagyard_sandbox.errors import ProcessLostError, SandboxError
 
 log = logging.getLogger(__name__)
 
@@ -37,6 +40,8 @@ _HANDLERS: dict[str, Callable[[Sandboxes, Project, int], None]] = {
     Job.Kind.PLAN: planning.plan,
     Job.Kind.PARTITION: partitioning.assign,
     Job.Kind.ERRAND: errands.run,
+    Job.Kind.TRIAL: trials.run,
+    Job.Kind.PRUNE: lambda _, project, __: retention.prune(project),
     Job.Kind.CALLBACK: callbacks.call,
     Job.Kind.TRIGGERS: triggers.watch,
 }
@@ -46,12 +51,17 @@ class JobRunner:
     def __init__(self, sandboxes: Sandboxes) -> None:
         self._sandboxes = sandboxes
         self._running: dict[UUID, Any] = {}
+        self.is_draining = False
 
-    def start_due(self) -> None:
-        db.query(_EXPIRE)
-        while True:
-            # Triggers mostly wait, and for days, so they must not keep out the others.
-            working = [job for job in list(self._running.values()) if job.kind != Job.Kind.TRIGGERS]
+    def working(self) -> list[Any]:
+        """Triggers mostly wait, and for days, so they do not count."""
+        return [job for job in list(self._running.values()) if job.kind != Job.Kind.TRIGGERS]
+
+    def start_due(self, *, expire: bool) -> None:
+        if expire:
+            db.query(_EXPIRE, ours=list(self._running))
+        while not self.is_draining:
+            working = self.working()
             projects = at_least(AT_ONCE_IN_A_PROJECT, (job.project_id for job in working))
             organizations = at_least(AT_ONCE_IN_AN_ORGANIZATION, (job.organization_id for job in working))
             busy = {"projects": projects, "organizations": organizations}
@@ -70,6 +80,7 @@ class JobRunner:
         self._running.clear()
 
     def _run(self, job: Any) -> None:
+        job_lease.set(job.lease)
         try:
             try:
                 retry = None
@@ -79,25 +90,32 @@ class JobRunner:
                 elif project:
                     with scope(project=project):
                         _HANDLERS[job.kind](self._sandboxes, project, job.subject)
-            except Exception:
+            except Exception as error:
                 if job.lease not in self._running:
                     return
-                log.exception("A %s job of project %s failed, and will be tried again.", job.kind, job.project_id)
+                is_passing = isinstance(error, (*OUTAGES, SandboxError, ProcessLostError))
+                words = "A %s job failed, and will be tried again: %s"
+                log.warning(
+                    words, job.kind, db.first_line(error), exc_info=not is_passing, extra={"project": job.project_id}
+                )
                 connection.close()
                 retry = _RETRY_SECONDS
             with transaction.atomic():
                 db.query(_FINISH, pk=job.id, lease=job.lease, retry=retry)
                 db.query("DELETE FROM jobs_job WHERE id = %(pk)s AND due_at IS NULL AND lease IS NULL", pk=job.id)
+        except db.PASSING_ERRORS:
+            log.warning("The end of a %s job was not recorded, so it will be done again.", job.kind)
         finally:
             self._running.pop(job.lease, None)
-            wake("tick")
             connection.close()
+            local_wakes["tick"]()
 
 
 _EXPIRE = """
 UPDATE jobs_job SET lease = NULL, lease_expires_at = NULL, due_at = now()
 WHERE id = ANY(ARRAY(
-    SELECT id FROM jobs_job WHERE lease IS NOT NULL AND lease_expires_at <= now() FOR UPDATE SKIP LOCKED
+    SELECT id FROM jobs_job WHERE lease IS NOT NULL AND lease_expires_at <= now()
+        AND lease <> ALL(%(ours)s::uuid[]) FOR UPDATE SKIP LOCKED
 ))
 """
 

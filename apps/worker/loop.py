@@ -5,10 +5,15 @@ import threading
 import time
 from collections.abc import Callable
 
+import redis
 from django.db import connection
+
+from dagyard import db
+from dagyard.storage import StorageError
 
 log = logging.getLogger(__name__)
 
+OUTAGES = (*db.PASSING_ERRORS, StorageError, redis.RedisError)
 _LONGEST_PAUSE = 3600  # A lock cannot wait until the year 2999.
 
 
@@ -16,7 +21,7 @@ class Loop:
     """A thread that does one step each time it is woken. The step may return the seconds until it wants another."""
 
     def __init__(self, name: str, step: Callable[[], float | None]) -> None:
-        self._step = step
+        self._step, self.is_failing = step, False
         self._woken = threading.Event()
         self._thread = threading.Thread(target=self._run, name=name, daemon=True)
 
@@ -30,9 +35,13 @@ class Loop:
         while True:
             self._woken.clear()
             try:
-                pause = self._step()
-            except Exception:
-                log.exception("The worker's %s failed, and will try again.", self._thread.name)
+                pause, self.is_failing = self._step(), False
+            except Exception as error:
+                if not isinstance(error, OUTAGES):
+                    log.exception("The worker's %s failed, and will try again.", self._thread.name)
+                elif not self.is_failing:
+                    log.warning("The worker's %s waits: %s", self._thread.name, db.first_line(error))
+                self.is_failing = True
                 connection.close()
                 time.sleep(1)
                 pause = 0

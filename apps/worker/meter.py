@@ -18,7 +18,7 @@ from django.db import connection
 from apps.accounts.models import Organization
 from apps.jobs.services import wake
 from apps.projects.halting import delete_due_organizations
-from apps.usage.services import folders_of, month_open, seconds_add, storage_record, this_month
+from apps.usage.services import files_elsewhere, folders_of, month_open, seconds_add, storage_record, this_month
 from apps.worker.loop import Loop
 from dagyard.embedded import toolchain
 from dagyard_core.limits import MB
@@ -43,7 +43,7 @@ class Meter:
         self.loop = Loop("meter", self._step)
         self.seconds: deque[tuple[int, float]] = deque()  # Of tries that have ended, by project.
         self._accounts: dict[int, _Account] = {}
-        self._free = shutil.disk_usage(settings.DATA.root).free
+        self._free = shutil.disk_usage(settings.DATA.shared).free
         self._flushed_at = time.monotonic()
         self._month: date | None = None
 
@@ -74,7 +74,7 @@ class Meter:
         return _PAUSE if warden.wards else _FLUSH / 5
 
     def _watch_storage(self) -> None:
-        free, now = shutil.disk_usage(settings.DATA.root).free, time.monotonic()
+        free, now = shutil.disk_usage(settings.DATA.shared).free, time.monotonic()
         fallen, self._free = max(0, self._free - free), free
         while warden.opened:
             project, ration = warden.opened.popitem()
@@ -101,14 +101,13 @@ class Meter:
         return room
 
     def _measure(self, organization: int, account: _Account) -> None:
-        began, device = time.monotonic(), settings.DATA.root.stat().st_dev
+        began, device = time.monotonic(), settings.DATA.shared.stat().st_dev
         wards = [ward for ward in warden.wards.copy() if ward.ration.organization == organization]
         for project in account.projects:
             files = (file for ward in wards if ward.ration.project == project for file in ward.table.deleted_files())
             deleted = {file.st_ino: file.st_blocks * 512 for file in files if file.st_dev == device}
-            storage_record(
-                organization, project, folders.size(toolchain.locate(), folders_of(project)) + sum(deleted.values())
-            )
+            here, elsewhere = folders.size(toolchain.locate(), folders_of(project)), dict(files_elsewhere(project))
+            storage_record(organization, project, here + sum(elsewhere.values()) + sum(deleted.values()))
         account.room, account.projects = self._room(organization), {ward.ration.project for ward in wards}
         account.not_before = time.monotonic() + 4 * (time.monotonic() - began)
         if not wards:

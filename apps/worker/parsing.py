@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 
 import msgspec
 from django.db import connection, transaction
@@ -21,12 +22,13 @@ from apps.environments.workshop import BuildError
 from apps.projects.models import Project
 from apps.vault.services import ENVIRONMENT
 from apps.worker import environments
+from apps.worker.loop import OUTAGES
 from apps.worker.questions import ProjectQuestions
 from apps.worker.sandboxes import Sandboxes, carry
-from dagyard import db
 from dagyard.errors import InvalidError
+from dagyard.storage import is_disk_full
 from dagyard_core.wire import ContainerSetup
-from dagyard_sandbox.errors import ProcessError, SandboxError
+from dagyard_sandbox.errors import ProcessError, ProcessLostError, SandboxError
 from dagyard_sandbox.sandbox import Sandbox
 
 log = logging.getLogger(__name__)
@@ -35,26 +37,31 @@ log = logging.getLogger(__name__)
 def build(sandboxes: Sandboxes, project: Project, deployment_pk: int) -> None:
     deployment = Deployment.objects.get(pk=deployment_pk)
     if deployment.status != Deployment.Status.BUILDING:
-        return
+        return None
     deployment.project, is_rollback = project, bool(deployment.built_with)
     try:
-        _build(sandboxes, deployment, None if is_rollback else _prepare(sandboxes, deployment))
-        return
+        found = None if is_rollback else _prepare(sandboxes, deployment)
+        with suppress(SandboxError, ProcessLostError):  # Something else may have killed it, so it gets a second try.
+            return _build(sandboxes, deployment, found)
+        return _build(sandboxes, deployment, found)
     except InvalidError as error:
         failure = str(error).replace("\0", "")
     except (SandboxError, ProcessError) as error:
         failure = (
             f"The sandbox failed: {error}." if isinstance(error, SandboxError) else f"The search for DAG files {error}."
         )
-    except db.PASSING_ERRORS:
+    except OUTAGES:
         raise
-    except Exception:  # It would fail the same way again, and stay "building" for ever.
+    except Exception as error:  # It would fail the same way again, and stay "building" for ever.
+        if is_disk_full(error):
+            raise
         log.exception("Deployment %s of project %s could not be recorded.", deployment.number, project.pk)
         failure = "Its DAGs could not be recorded. The server's output has the cause."
     status = Deployment.Status.SUPERSEDED if is_rollback else Deployment.Status.FAILED
     with transaction.atomic():
         Deployment.objects.filter(pk=deployment.pk).update(status=status, failure=failure)
         note([Happened(project.pk, "deployment", ("deployment_failed",), failure, subject=deployment.pk)])
+    return None
 
 
 def _prepare(sandboxes: Sandboxes, deployment: Deployment) -> Survey:

@@ -8,13 +8,14 @@ from __future__ import annotations
 import functools
 import inspect
 import json
+import time
 import typing
 from collections.abc import Callable
 from datetime import datetime
 from typing import Annotated, Any, Literal, TypeVar
 
 import msgspec
-from django.db import DataError, OperationalError, connection
+from django.db import DataError, connection
 from django.db.models import Q
 from django_scopes import scope
 
@@ -34,7 +35,9 @@ from apps.vault.models import Connection, Secret, Variable
 from apps.vault.uses import use_record
 from apps.worker import lookups
 from apps.worker.lookups import Query
+from dagyard import db
 from dagyard.errors import ConflictError, InvalidError
+from dagyard.storage import StorageError
 from dagyard_core.masking import Masker, redact
 from dagyard_core.states import FAILURES, RunType, TaskState
 from dagyard_core.timetables import Interval
@@ -47,6 +50,8 @@ S = TypeVar("S", bound=Secret)
 F = TypeVar("F", bound=Callable[..., Any])
 # A file that sets a Variable at import would otherwise keep the files that read it parsing without a pause.
 _AFTER_A_WRITE_AT_IMPORT = 30
+_OUTAGE_SECONDS = 20  # A question outlasts a restart of the database or of storage.
+_AT_MOST_ONCE = ("trigger_dag", "mail_send", "set_state")  # A commit whose answer was lost may have happened.
 
 
 def question(method: F) -> F:
@@ -81,16 +86,25 @@ class ProjectQuestions:
         if not hasattr(method, "is_question"):
             raise RefusedError(f"Only a running task can ask that ({op[:50]}).")
         assert method
-        try:
-            arguments = msgspec.structs.asdict(msgspec.json.decode(body, type=_arguments(method)))
-            with scope(project=self.project):
-                return method(self, **arguments)
-        except (InvalidError, DataError, msgspec.DecodeError) as error:
-            raise RefusedError(str(error)) from None
-        except OperationalError:
-            raise RefusedError("Dagyard's database did not answer.") from None
-        finally:
-            connection.close()  # Back to the pool: a running task holds none.
+        give_up_at = time.monotonic() + _OUTAGE_SECONDS
+        while True:
+            is_repeatable = True
+            try:
+                arguments = msgspec.structs.asdict(msgspec.json.decode(body, type=_arguments(method)))
+                with scope(project=self.project):
+                    if op in _AT_MOST_ONCE:
+                        connection.ensure_connection()
+                        is_repeatable = False
+                    return method(self, **arguments)
+            except (InvalidError, DataError, msgspec.DecodeError) as error:
+                raise RefusedError(str(error)) from None
+            except (StorageError, *db.PASSING_ERRORS) as error:
+                if not is_repeatable or time.monotonic() > give_up_at:
+                    part = "storage" if isinstance(error, StorageError) else "database"
+                    raise RefusedError(f"Dagyard's {part} did not answer, or is full.") from None
+            finally:
+                connection.close()  # Back to the pool: a running task holds none.
+            time.sleep(0.5)
 
     def hear(self, output: bytes) -> None:
         """What a file prints while it is parsed is not kept."""

@@ -16,9 +16,10 @@ from apps.previews.services import preview_remove
 from apps.projects.models import Project, TenantModel
 from apps.runs.editing import run_mark
 from apps.runs.models import ACTIVE_RUN_STATES, DagRun
-from apps.usage.services import folders_of, storage_record
+from apps.usage.services import files_elsewhere, folders_of, storage_record
 from apps.worker.sandboxes import Sandboxes
 from dagyard.embedded import toolchain
+from dagyard.storage import may_delete_files, store
 from dagyard_core.states import RunState
 from dagyard_sandbox import folders
 
@@ -33,7 +34,7 @@ def remove(sandboxes: Sandboxes, project: Project, _: int) -> None:
         wait = (project.expires_at - timezone.now()).total_seconds()
         if wait <= 0 and not project.slug.startswith(Project.REMOVED):
             return preview_remove(project)
-    if wait > 0 or not _is_still(sandboxes, project):
+    if wait > 0 or not _is_still(sandboxes, project) or not may_delete_files():
         return job_request(
             project_id=project.pk, kind=Job.Kind.REMOVE, subject=project.pk, after_seconds=max(wait, _SETTLE_SECONDS)
         )
@@ -42,6 +43,8 @@ def remove(sandboxes: Sandboxes, project: Project, _: int) -> None:
         Deployment._base_manager.exclude(project=project).filter(digest__in=digests).values_list("digest", flat=True)
     )
     folders.delete(toolchain.locate(), [*folders_of(project.pk), *(settings.DATA.trees / each for each in digests)])
+    for name, _size in files_elsewhere(project.pk):
+        store.delete(name)
     with transaction.atomic():
         storage_record(project.organization_id, project.pk, 0)
         Rule.objects.all().delete()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import threading
 import time
 from collections.abc import Iterable, Iterator
@@ -16,15 +17,16 @@ from apps.deployments.models import Deployment
 from apps.projects.models import Project
 from apps.projects.walls import walls_of
 from apps.worker.environments import start_sandbox, workspace
+from dagyard import tallies
 from dagyard.embedded import toolchain
 from dagyard_core import wire
+from dagyard_core.limits import MB
 from dagyard_sandbox import sandbox
-from dagyard_sandbox.errors import ProcessError
+from dagyard_sandbox.errors import ProcessError, ProcessLostError, SandboxError
 from dagyard_sandbox.sandbox import Sandbox
 from dagyard_sandbox.session import ForkServer, Session
 
 IDLE_SECONDS = 70  # Enough that a DAG which runs every minute stays warm.
-IDLE_SANDBOXES = 32
 REUSE_SECONDS = 5
 
 
@@ -58,6 +60,12 @@ class _Slot:
     sandbox: Sandbox | None = None
     users: int = 0
     used_at: float = 0
+    _memory: tuple[float, int] = (-math.inf, 0)
+
+    def memory(self, now: float) -> int:
+        if now - self._memory[0] > IDLE_SECONDS / 2:  # It is slow to measure.
+            self._memory = now, self.sandbox.memory() if self.sandbox else 0
+        return self._memory[1]
 
 
 def carry(old: Deployment, new: Deployment) -> None:
@@ -72,10 +80,22 @@ def load(session: Session, sandbox: Sandbox, version: Version, shape: str | None
     try:
         which = {"file": version.file, "dag_id": version.spec.dag_id, "shape": shape}
         loaded = session.order("load", wire.Loaded, settings.IMPORT_TIMEOUT, **which)
+    except ProcessLostError as error:
+        raise SandboxError(f"a process {error} while importing {version.file}") from None
     except ProcessError as error:
         raise ProcessError(f"{error} while importing {version.file}") from None
     sandbox.libraries.note(version.file, loaded.libraries)
     return loaded
+
+
+def _start(deployment: Deployment) -> Sandbox:
+    try:
+        started = start_sandbox(deployment)
+    except SandboxError:
+        tallies.count("sandbox_starts", "failed")
+        raise
+    tallies.count("sandbox_starts", "started")
+    return started
 
 
 class Sandboxes:
@@ -97,7 +117,7 @@ class Sandboxes:
                 if slot.sandbox and not slot.sandbox.alive:
                     slot.sandbox.close()
                     slot.sandbox = None
-                running = slot.sandbox = slot.sandbox or start_sandbox(deployment)
+                running = slot.sandbox = slot.sandbox or _start(deployment)
             yield running
         finally:
             with self._lock:
@@ -122,31 +142,40 @@ class Sandboxes:
         with self._lock:
             return self._imports.setdefault(run_pk, {}).setdefault(deployment_pk, Import(made_at=time.monotonic()))
 
+    def warm_runs(self) -> list[int]:
+        with self._lock:
+            return [pk for pk, found in self._imports.items() if any(each.server for each in found.values())]
+
+    def __len__(self) -> int:
+        return len(self._slots)
+
     def forget_runs(self, run_pks: Iterable[int]) -> None:
-        for pk in run_pks:
-            for each in self._imports.pop(pk, {}).values():
-                each.drop()
+        with self._lock:
+            forgotten = [each for pk in run_pks for each in self._imports.pop(pk, {}).values()]
+        for each in forgotten:
+            each.drop()
 
     def tidy(self, *, deployed: int | None = None) -> None:
-        """End what has not been used for a while, and at once the older sandboxes of a project just deployed."""
+        """End those that are stale or past the memory budget, and at once the older ones of a project just deployed."""
         now = time.monotonic()
         with self._lock:
             imports = [(pk, each) for pk, found in self._imports.items() for each in found.values()]
-            idle = sorted(((slot.used_at, pk) for pk, slot in self._slots.items() if not slot.users), reverse=True)
-            ending, projects = [], set()
-            for rank, (used_at, pk) in enumerate(idle):
-                project = self._slots[pk].project_id
-                patience = IDLE_SECONDS if project not in projects else 0 if project == deployed else REUSE_SECONDS
-                stale = now - used_at > patience
-                projects.add(project)
-                if stale or rank >= IDLE_SANDBOXES:
-                    ending.append(self._slots.pop(pk))
+            idle = [(slot.used_at, key, slot) for key, slot in self._slots.items() if not slot.users]
+        ending, projects, room = [], set(), settings.WARM_MEMORY_MB * MB
+        for used_at, key, slot in sorted(idle, key=lambda each: -each[0]):
+            project = slot.project_id
+            patience = IDLE_SECONDS if project not in projects else 0 if project == deployed else REUSE_SECONDS
+            projects.add(project)
+            if now - used_at > patience or (not deployed and (room := room - slot.memory(now)) < 0):
+                with self._lock:
+                    if not slot.users and slot.used_at == used_at and self._slots.get(key) is slot:
+                        ending.append(self._slots.pop(key))
         for _, each in imports:
             if now - each.made_at > REUSE_SECONDS and each.lock.acquire(blocking=False):
                 each.drop()
                 each.lock.release()
         # A run may have ended on another worker.
-        self.forget_runs(pk for pk, each in imports if now - each.made_at > 3600)
+        self.forget_runs(pk for pk, each in imports if now - each.made_at > 600)
         _close(ending)
 
     def close(self) -> None:

@@ -2,68 +2,63 @@
 
 from __future__ import annotations
 
-import os
+import signal
 import warnings
+from collections.abc import Callable
 from typing import Any
 
-import django
 from celery import signals
+from celery.apps.worker import Worker
 from celery.exceptions import SecurityWarning
+from celery.worker.consumer import Consumer
+from celery.worker.state import maybe_shutdown
 
+from apps.worker.engine import Engine
 from dagyard.celery import app
-
-# Celery's warning about root is about pickled messages. Ours are JSON, and carry nothing.
-warnings.filterwarnings("ignore", category=SecurityWarning)
-os.environ.setdefault("DJANGO_SETTINGS_MODULE", "dagyard.settings")
-django.setup()
-
-from apps.worker.engine import Engine  # noqa: E402
-from dagyard import health  # noqa: E402
-
-engine = Engine()
+from dagyard_core.admission import Queues
 
 
-@app.task(name="dispatch")
-def dispatch() -> None:
-    engine.dispatcher.loop.wake()
+class _Worker(Worker):
+    def set_process_status(self, info: str) -> None:
+        """The process keeps the name that its supervisor gave it."""
 
 
-@app.task(name="check_leases")
-def check_leases() -> None:
-    engine.keeper.wake()
+class _Consumer(Consumer):
+    def ensure_connected(self, conn: Any) -> Any:
+        """Celery's own pauses grow to half a minute."""
+        return conn.ensure_connection(interval_start=0.5, interval_step=0.5, interval_max=2, callback=maybe_shutdown)
 
 
-@app.task(name="tick")
-def tick() -> None:
-    engine.clock.wake()
+def work(queues: Queues) -> None:
+    """Until SIGTERM. After that, SIGUSR2 ends the wait for running tasks."""
+    engine = Engine(queues)
+    wakes: dict[str, Callable[[], None]] = {
+        "dispatch": engine.dispatcher.loop.wake,
+        "check_leases": engine.keeper.wake,
+        "tick": engine.clock.loop.wake,
+        "alert": engine.alerter.wake,
+        "beat": engine.hear_beat,
+    }
+    for name, wake in wakes.items():
+        app.task(name=name)(_as_function(wake))
+
+    # Celery's warning about root is about pickled messages. Ours are JSON, and carry nothing.
+    warnings.filterwarnings("ignore", category=SecurityWarning)
+    signals.setup_logging.connect(lambda **_: None, weak=False)  # With a receiver, Celery leaves logging alone.
+    signals.worker_shutting_down.connect(lambda **_: engine.drain(), weak=False)
+    signals.worker_ready.connect(lambda **_: engine.hear_beat(), weak=False)
+    quiet: dict[str, Any] = dict.fromkeys(("without_gossip", "without_mingle", "without_heartbeat", "quiet"), True)
+    worker = _Worker(app=app, pool_cls="solo", consumer_cls=_Consumer, redirect_stdouts=False, **quiet)
+    signal.signal(signal.SIGUSR2, lambda *_: setattr(engine, "is_in_a_hurry", True))
+    engine.start()  # It needs no broker, so it does not wait for one.
+    try:
+        worker.start()
+    finally:
+        engine.stop()
 
 
-@app.task(name="alert")
-def alert() -> None:
-    engine.alerter.wake()
+def _as_function(wake: Callable[[], None]) -> Callable[[], None]:
+    def task() -> None:
+        wake()
 
-
-@app.task(name="beat")
-def beat() -> None:
-    """Makes up for any message that was lost."""
-    engine.clock.wake()
-    engine.dispatcher.loop.wake()
-    engine.alerter.wake()
-    engine.sandboxes.tidy()
-    health.report_worker_alive()
-
-
-@signals.setup_logging.connect
-def keep_django_logging(**_: Any) -> None:
-    """Celery leaves logging alone when this signal has a receiver."""
-
-
-@signals.worker_ready.connect
-def start(**_: Any) -> None:
-    engine.start()
-    beat()
-
-
-@signals.worker_shutdown.connect
-def stop(**_: Any) -> None:
-    engine.stop()
+    return task

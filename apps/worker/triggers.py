@@ -13,7 +13,7 @@ from apps.dags.models import Dag
 from apps.dags.selectors import current_version
 from apps.deployments.models import Deployment
 from apps.jobs.models import Job
-from apps.jobs.services import job_request
+from apps.jobs.services import job_is_ours, job_request
 from apps.projects.models import Project
 from apps.runs import deferrals
 from apps.worker.questions import ProjectQuestions, question
@@ -21,7 +21,7 @@ from apps.worker.sandboxes import Sandboxes
 from dagyard.api import load_json
 from dagyard_core.spec import Watcher
 from dagyard_core.wire import AssetUpdate
-from dagyard_sandbox.errors import ProcessError
+from dagyard_sandbox.errors import ProcessError, ProcessLostError
 from dagyard_sandbox.session import Session
 
 
@@ -54,12 +54,14 @@ class _Listener(ProjectQuestions):
     @question
     def sync_triggers(self, printed: list[tuple[int, str]], fired: list[tuple[int, str | None, str]]) -> dict[str, Any]:
         """Takes what triggers printed, and their events or errors, and says which to start and which to cancel."""
+        if not (is_ours := job_is_ours()):
+            printed, fired = [], []
         for number, text in printed:
             if text and isinstance(owner := self.running.get(number), _Deferred):
                 deferrals.log_append(*owner, self.masker.mask(text))
         for number, event, error in fired:
             self.fire(number, event, self.masker.mask(error))
-        wanted = _wanted(self._deployment)
+        wanted = _wanted(self._deployment) if is_ours else set()
         cancel = [number for number, owner in self.running.items() if owner not in wanted]
         start = []
         for owner in wanted - set(self.running.values()):
@@ -98,7 +100,7 @@ def watch(sandboxes: Sandboxes, project: Project, deployment_pk: int) -> None:
         try:
             session.order("run_triggers", type(None), None)
         except ProcessError as error:
-            if not sandbox.alive:
+            if isinstance(error, ProcessLostError) or not sandbox.alive:
                 raise  # The job is tried again, and its triggers start afresh.
             for number in list(listener.running):
                 listener.fire(number, None, f"The process that ran the triggers {error}.")

@@ -3,15 +3,13 @@
 from __future__ import annotations
 
 import json
-import os
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import click
 
+from dagyard.admin import admin, data_option, manage
 from dagyard.client import dags, login, runs, settings, tasks
 from dagyard.client.output import json_option
 from dagyard.config import DataFolder
@@ -26,6 +24,8 @@ _AS_IN_AIRFLOW_1 = {
     "backfill": dags.backfill,
     "list_dag_runs": runs.list_runs,
     "list_tasks": tasks.list_tasks,
+    "run": tasks.run,
+    "test": tasks.test,
 }
 
 
@@ -40,39 +40,7 @@ class _Commands(click.Group):
             raise click.ClickException(plain_lines(error)) from None
 
 
-def _use_data(_context: click.Context, _option: click.Parameter, folder: Path | None) -> DataFolder:
-    if folder:
-        os.environ["DAGYARD_DATA"] = str(folder.resolve())
-    return DataFolder.current()
-
-
-data_option = click.option(
-    "--data",
-    type=click.Path(file_okay=False, path_type=Path),
-    callback=_use_data,
-    help="The folder for everything that is stored.  [default: $DAGYARD_DATA, or ~/.local/share/dagyard]",
-)
-email_option = click.option("--email", required=True, help="The user's email address.")
-
-
-@contextmanager
-def _django(data: DataFolder, *, migrated: bool = True) -> Iterator[None]:
-    import django
-    from django.core.management import call_command
-    from django.db import connection
-
-    from dagyard.embedded.services import borrowed
-
-    with borrowed(data) as started:
-        os.environ.setdefault("DJANGO_SETTINGS_MODULE", "dagyard.settings")
-        django.setup()
-        if started and migrated:
-            call_command("migrate", verbosity=0)
-        try:
-            yield
-        finally:
-            connection.close()
-            connection.close_pool()  # type: ignore[attr-defined]
+port_option = click.option("--port", type=click.IntRange(1, 65535), default=8080, show_default=True)
 
 
 @click.group(cls=_Commands)
@@ -84,15 +52,47 @@ def main() -> None:
 @main.command()
 @click.argument("folder", required=False, type=click.Path(exists=True, file_okay=False, path_type=Path))
 @data_option
-@click.option("--port", type=click.IntRange(1, 65535), default=8080, show_default=True, help="The port on 127.0.0.1.")
+@port_option
 def up(folder: Path | None, data: DataFolder, port: int) -> None:
     """Run the whole service in the foreground.
 
     With FOLDER, deploy it to the project "starter", and again whenever a file in it is saved.
     """
-    from dagyard.embedded.up import run
+    from dagyard.embedded import roles
 
-    run(data, port, folder.resolve() if folder else None)
+    roles.up(data, port, folder.resolve() if folder else None)
+
+
+@main.command()
+@data_option
+@click.option("--host", default="127.0.0.1", show_default=True, help="Any other needs DAGYARD_PUBLIC_URL.")
+@port_option
+def web(data: DataFolder, host: str, port: int) -> None:
+    """Serve the pages and the API, on an outside PostgreSQL and Redis."""
+    from dagyard.embedded import roles
+
+    roles.web(data, host, port)
+
+
+@main.command()
+@data_option
+def scheduler(data: DataFolder) -> None:
+    """Send the workers their tick, on an outside PostgreSQL and Redis. Several can run at once."""
+    from dagyard.embedded import roles
+
+    roles.scheduler(data)
+
+
+@main.command()
+@data_option
+@click.option("--queue", "only", multiple=True, help="Take only the tasks that name this queue.  [default: all]")
+@click.option("--except-queue", "but", multiple=True, help="Leave the tasks that name this queue to other workers.")
+def worker(data: DataFolder, only: tuple[str, ...], but: tuple[str, ...]) -> None:
+    """Run tasks, builds and alerts, on an outside PostgreSQL and Redis."""
+    from dagyard.embedded import roles
+    from dagyard_core.admission import Queues
+
+    roles.worker(data, Queues(*([name.strip() for each in names for name in each.split(",")] for names in (only, but))))
 
 
 @main.command()
@@ -133,7 +133,7 @@ def deploy(api: Any, folder: Path, preview: str | None, strict: bool, as_json: b
 
 for _command in (login.login, login.logout, login.projects, dags.dags, runs.runs, tasks.tasks):
     main.add_command(_command)
-for _command in (settings.variables, settings.connections, settings.pools):
+for _command in (settings.variables, settings.connections, settings.pools, admin, manage):
     main.add_command(_command)
 
 
@@ -153,87 +153,3 @@ def doctor() -> None:
 
     for line in report():
         click.echo(line)
-
-
-@main.group()
-def admin() -> None:
-    """Commands for whoever runs the service. They work on its data folder, whether or not it is up."""
-
-
-@admin.command()
-@data_option
-@email_option
-@click.option("--org", required=True, help="The organization's short name.")
-def token(data: DataFolder, email: str, org: str) -> None:
-    """Print a new API token, making the user and the organization if they are missing."""
-    with _django(data):
-        from apps.accounts import services, tokens
-        from apps.audit.services import COMMAND_LINE, audit
-
-        owner = services.owner_ensure(email=email, slug=org)
-        audit(COMMAND_LINE, owner.organization, "made an owner's token", owner.user.email)
-        click.echo(tokens.token_create(user=owner.user, place=owner.organization, name="dagyard admin token"))
-
-
-@admin.command("sign-in-link")
-@data_option
-@email_option
-def sign_in_link(data: DataFolder, email: str) -> None:
-    """Print a link that signs a user in, once."""
-    with _django(data):
-        from apps.accounts import services
-        from apps.audit.services import COMMAND_LINE, audit_account
-
-        audit_account(COMMAND_LINE, user := services.user_find(email), "made a sign-in link")
-        click.echo(services.sign_in_link_create(user=user))
-
-
-@admin.command("remove-second-factor")
-@data_option
-@email_option
-def remove_second_factor(data: DataFolder, email: str) -> None:
-    """For a user who has lost both their authenticator and their recovery codes."""
-    with _django(data):
-        from allauth.mfa.models import Authenticator
-
-        from apps.accounts import services
-        from apps.audit.services import COMMAND_LINE, audit_account
-
-        audit_account(COMMAND_LINE, user := services.user_find(email), "removed the second factor")
-        Authenticator.objects.filter(user=user).delete()
-
-
-@admin.command()
-@data_option
-@email_option
-@click.option("--revoke", is_flag=True, help="Take it away.")
-def operator(data: DataFolder, email: str, revoke: bool) -> None:
-    """Let a user open the operator's page, which sets quotas and suspends organizations."""
-    with _django(data):
-        from apps.accounts import services
-        from apps.audit.services import COMMAND_LINE, audit_account
-
-        audit_account(COMMAND_LINE, user := services.user_find(email), f"{'un' * revoke}made an operator")
-        user.is_superuser = not revoke
-        user.save(update_fields=["is_superuser"])
-
-
-@admin.command("rotate-key")
-@data_option
-def rotate_key(data: DataFolder) -> None:
-    """Make a new master key and wrap every key in it. The service can stay up."""
-    with _django(data):
-        from apps.vault.rotation import rotate
-
-        click.echo(f"The new master key wraps {rotate()} keys. Back up {data.root / 'keys.json'} again.")
-
-
-@main.command(hidden=True, context_settings={"ignore_unknown_options": True})
-@data_option
-@click.argument("arguments", nargs=-1, type=click.UNPROCESSED)
-def manage(data: DataFolder, arguments: tuple[str, ...]) -> None:
-    """Run one of Django's commands."""
-    with _django(data, migrated=False):
-        from django.core.management import execute_from_command_line
-
-        execute_from_command_line(["manage.py", *arguments])

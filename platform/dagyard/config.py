@@ -3,16 +3,20 @@
 from __future__ import annotations
 
 import base64
+import fcntl
 import hashlib
 import json
 import os
 import re
 import secrets
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from dagyard import outside
 from dagyard.errors import StartError
 from dagyard.mail_server import MailServer
 from dagyard_core.limits import MB
@@ -21,6 +25,7 @@ from dagyard_sandbox.network import Egress
 _PACKAGE = Path(__file__).resolve().parent
 # Templates, static files, examples and the sandbox's runtime: inside the package in a wheel, else in the checkout.
 BUNDLE = _PACKAGE / "bundle" if (_PACKAGE / "bundle").is_dir() else _PACKAGE.parent.parent
+_MEMORY_MB = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // MB
 NUMBERS = {
     "DAGYARD_BUILD_TIMEOUT": 1800,
     "DAGYARD_DELETION_DAYS": 7,
@@ -28,12 +33,14 @@ NUMBERS = {
     "DAGYARD_IMPORT_TIMEOUT": 30,
     "DAGYARD_LEASE_SECONDS": 20,
     "DAGYARD_MAILS_A_DAY": 2000,
-    "DAGYARD_ORGANIZATION_MEMORY_MB": os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // 2 // MB,
+    "DAGYARD_ORGANIZATION_MEMORY_MB": _MEMORY_MB // 2,
     "DAGYARD_ORGANIZATION_SLOTS": 32,
     "DAGYARD_ORGANIZATION_STORAGE_MB": 50_000,
     "DAGYARD_REQUESTS_A_MINUTE": 30_000,
+    "DAGYARD_STOP_SECONDS": 30,
     "DAGYARD_TASK_LOG_MB": 1000,
     "DAGYARD_TASK_MEMORY_MB": 4096,
+    "DAGYARD_WARM_MEMORY_MB": _MEMORY_MB // 8,
     "DAGYARD_WEB_WORKERS": 1,
     "DAGYARD_WORKER_SLOTS": 256,
 }
@@ -66,9 +73,17 @@ def egress() -> Egress:
 
 @dataclass(frozen=True)
 class DataFolder:
-    """All that one installation stores."""
+    """All that one machine stores. With several, `shared` is the part that each of them mounts."""
 
     root: Path
+
+    @property
+    def shared(self) -> Path:
+        return Path(chosen).resolve() if (chosen := os.environ.get("DAGYARD_SHARED")) else self.root
+
+    @property
+    def keys_file(self) -> Path:
+        return self.shared / "keys.json"
 
     @classmethod
     def current(cls) -> DataFolder:
@@ -80,7 +95,7 @@ class DataFolder:
 
     @property
     def storage(self) -> Path:
-        return self.root / "storage"
+        return self.shared / "storage"
 
     @property
     def trees(self) -> Path:
@@ -88,7 +103,7 @@ class DataFolder:
 
     @property
     def disks(self) -> Path:
-        return self.root / "disks"
+        return self.shared / "disks"
 
     @property
     def environments(self) -> Path:
@@ -109,36 +124,48 @@ class DataFolder:
     @property
     def url(self) -> str:
         """Where the server last listened."""
-        file = self.root / "url"
+        file = self.shared / "url"
         return file.read_text() if file.exists() else "http://127.0.0.1:8080"
 
     def remember_url(self, url: str) -> None:
-        (self.root / "url").write_text(url)
+        if url != self.url:
+            (self.shared / "url").write_text(url)
 
     def keys(self) -> dict[str, Any]:
-        file = self.root / "keys.json"
-        return dict(json.loads(file.read_text())) if file.exists() else {}
+        return dict(json.loads(self.keys_file.read_text())) if self.keys_file.exists() else {}
 
-    def prepare(self) -> None:
+    @contextmanager
+    def keys_locked(self) -> Iterator[None]:
+        with (self.shared / "keys.lock").open("w") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            yield
+
+    def prepare(self, keys: dict[str, Any] | None = None) -> None:
+        """A new folder gets `keys`, or new ones."""
         try:
-            self.root.mkdir(parents=True, exist_ok=True)
+            for folder in (self.root, self.shared):
+                folder.mkdir(parents=True, exist_ok=True)
             if not self.keys():
-                self._make_keys()
-            self.root.chmod(0o700)
+                self._make_keys(keys or {"secret_key": secrets.token_urlsafe(50), "master_keys": [_new_master_key()]})
+            for folder in (self.root, self.shared):
+                folder.chmod(0o700)
             self.sockets.mkdir(mode=0o700, exist_ok=True)
         except OSError as error:
             raise StartError(
-                f"Cannot use {self.root} for data: {error.strerror}. Choose another with --data."
+                f"Cannot use {error.filename or self.root} for data: {error.strerror}. Choose another with --data."
             ) from None
         if self.sockets.lstat().st_uid != os.geteuid():
             raise StartError(f"{self.sockets} belongs to another user. Run Dagyard as that user, or remove it.")
 
-    def _make_keys(self) -> None:
+    def _make_keys(self, keys: dict[str, Any]) -> None:
         if self.postgres.exists():
             raise StartError(f"{self.root} has a database but no keys.json, which decrypts its secrets. Restore that.")
-        if set(os.listdir(self.root)) - {"lost+found"}:
-            raise StartError(f"{self.root} holds other files. Give --data a new or empty folder.")
-        self._save_keys({"secret_key": secrets.token_urlsafe(50), "master_keys": [_new_master_key()]})
+        others = [name for name in os.listdir(self.shared) if name != "lost+found" and not name.startswith("keys.")]
+        if others and not self.keys():  # Another machine may have just begun to use it.
+            raise StartError(f"{self.shared} holds other files. Give Dagyard a new or empty folder.")
+        with self.keys_locked():
+            if not self.keys():
+                self._save_keys(keys)
 
     def add_master_key(self) -> None:
         """The older ones stay, to open what is being read just now, and older backups."""
@@ -146,14 +173,14 @@ class DataFolder:
         self._save_keys(keys | {"master_keys": [_new_master_key(), *keys["master_keys"]]})
 
     def _save_keys(self, keys: dict[str, Any]) -> None:
-        with tempfile.NamedTemporaryFile("w", dir=self.root, delete=False) as file:
+        with tempfile.NamedTemporaryFile("w", prefix="keys.", dir=self.shared, delete=False) as file:
             json.dump(keys, file)
             file.flush()
             os.fsync(file.fileno())
-        folder = os.open(self.root, os.O_RDONLY)
+        folder = os.open(self.shared, os.O_RDONLY)
         try:
             os.chown(file.name, os.fstat(folder).st_uid, -1)
-            os.rename(file.name, self.root / "keys.json")
+            os.rename(file.name, self.keys_file)
             os.fsync(folder)
         finally:
             os.close(folder)
@@ -203,9 +230,17 @@ def identity_providers() -> list[dict[str, Any]]:
     ]
 
 
+def log_format() -> str:
+    if (choice := os.environ.get("DAGYARD_LOG_FORMAT", "").strip() or "text") not in ("text", "json"):
+        raise StartError(f"DAGYARD_LOG_FORMAT must be text or json, not {choice!r}.")
+    return choice
+
+
 def check() -> None:
     """Raises StartError for any setting that is wrong."""
-    for read in (egress, mail_server, public_url, sign_up_is_open, identity_providers):
+    for read in (egress, mail_server, public_url, sign_up_is_open, identity_providers, log_format):
         read()
+    for ask in (outside.database, outside.redis_url, outside.bucket):
+        ask()
     for name in NUMBERS:
         number(name)

@@ -62,3 +62,8 @@ def prefer_indexes() -> None:
         for method in ("seqscan", "bitmapscan", "hashjoin", "mergejoin"):
             cursor.execute(f"SET enable_{method} = off")
         cursor.execute("SET plan_cache_mode = force_generic_plan")
+
+
+def first_line(error: object) -> str:
+    """The lines after it may quote a tenant's data."""
+    return str(error).partition("\n")[0]

@@ -7,14 +7,14 @@ from urllib.parse import urlsplit
 
 import django_stubs_ext
 
-from dagyard import api_settings, config
+from dagyard import api_settings, config, outside
 
 DATA = config.DataFolder.current()
 PUBLIC_URL = config.public_url()
 BASE_URL = PUBLIC_URL or DATA.url
 EGRESS = config.egress()
 MAIL_SERVER = config.mail_server()
-# Why sandboxes have no network on this host, if they have none. `dagyard up` finds out.
+# Why sandboxes have no network on this host, if they have none. A worker finds out as it starts.
 NO_NETWORK = os.environ.get("DAGYARD_NO_NETWORK", "")
 CGROUPS: dict[str, str] = json.loads(os.environ.get("DAGYARD_CGROUPS", "{}"))  # Likewise.
 SIGN_UP_IS_OPEN = config.sign_up_is_open()
@@ -32,6 +32,9 @@ QUOTAS = {
     "mails_a_day": config.number("DAGYARD_MAILS_A_DAY"),
     "requests_a_minute": config.number("DAGYARD_REQUESTS_A_MINUTE"),
 }
+STOP_SECONDS = config.number("DAGYARD_STOP_SECONDS")
+WARM_MEMORY_MB = config.number("DAGYARD_WARM_MEMORY_MB")
+METRICS_TOKEN = os.environ.get("DAGYARD_METRICS_TOKEN", "").strip()
 LEASE_SECONDS = config.number("DAGYARD_LEASE_SECONDS")
 
 SECRET_KEY = DATA.keys().get("secret_key", "")
@@ -76,6 +79,7 @@ INSTALLED_APPS = [
     *api_settings.APPS,
 ]
 MIDDLEWARE = [
+    "dagyard.probes.answer_probes",
     "django.middleware.security.SecurityMiddleware",
     "dagyard.middleware.content_security_policy",
     "whitenoise.middleware.WhiteNoiseMiddleware",
@@ -108,33 +112,39 @@ TEMPLATES = [
     }
 ]
 
+DATABASE = outside.database() or {"host": str(DATA.sockets), "port": "5432", "dbname": "postgres", "user": "dagyard"}
 DATABASES = {
     "default": {
         "ENGINE": "django.db.backends.postgresql",
-        "HOST": str(DATA.sockets),
-        "PORT": "5432",
-        "NAME": "postgres",
-        "USER": "dagyard",
+        "NAME": DATABASE["dbname"],
         "CONN_HEALTH_CHECKS": True,
         "OPTIONS": {
-            "pool": {"min_size": 1, "max_size": 12, "max_idle": 15},
+            # A server that has gone silent is given up on in seconds, and one that is back is found as soon.
+            "connect_timeout": 4,
+            "tcp_user_timeout": 8000,
+            "keepalives_idle": 4,
+            "keepalives_interval": 2,
+            **DATABASE,
+            "pool": {"min_size": 1, "max_size": 12, "max_idle": 15, "timeout": 10, "reconnect_timeout": 4},
             "prepare_threshold": 2,
             # A frozen process must not keep the rows that it has locked.
-            "options": "-c idle_in_transaction_session_timeout=15s -c jit=off",
+            "options": f"{DATABASE.get('options', '')} -c idle_in_transaction_session_timeout=15s -c jit=off",
         },
     }
 }
+REDIS_URL = outside.redis_url() or f"unix://{DATA.redis_socket}"
 CACHES = {
     "default": {
         "BACKEND": "django.core.cache.backends.redis.RedisCache",
-        "LOCATION": f"unix://{DATA.redis_socket}",
+        "LOCATION": [REDIS_URL],
         "OPTIONS": {"socket_timeout": 2},
     }
 }
 STORAGES = {
-    "default": {"BACKEND": "dagyard.storage.DurableStorage", "OPTIONS": {"location": DATA.storage}},
+    "default": {"BACKEND": "dagyard.s3.BucketStorage" if outside.bucket() else "dagyard.storage.DurableStorage"},
     "staticfiles": {"BACKEND": "django.contrib.staticfiles.storage.StaticFilesStorage"},
 }
+MEDIA_ROOT = DATA.storage
 DATA_UPLOAD_MAX_MEMORY_SIZE = 64 * 1024 * 1024  # A form may carry back a file that is being edited or imported.
 STATIC_URL = "/static/"
 STATICFILES_DIRS = [config.BUNDLE / "static"]
@@ -149,14 +159,14 @@ AUTHENTICATION_BACKENDS = ["allauth.account.auth_backends.AuthenticationBackend"
 LOGIN_URL = LOGOUT_REDIRECT_URL = "account_login"
 LOGIN_REDIRECT_URL = "projects"
 # Browsers share cookies between the ports of a host, so installations side by side need names of their own.
-_INSTALLATION = hashlib.sha256(os.fsencode(DATA.root)).hexdigest()[:8]
+_INSTALLATION = hashlib.sha256(f"cookies {SECRET_KEY}".encode()).hexdigest()[:8]
 SESSION_COOKIE_NAME, CSRF_COOKIE_NAME = f"dagyard_session_{_INSTALLATION}", f"dagyard_csrf_{_INSTALLATION}"
-if PUBLIC_URL:  # Only a proxy on this machine can connect, and it ends TLS.
+if PUBLIC_URL:  # Only a proxy can connect, and it ends TLS.
     SESSION_COOKIE_NAME, CSRF_COOKIE_NAME = f"__Host-{SESSION_COOKIE_NAME}", f"__Host-{CSRF_COOKIE_NAME}"
     SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = SECURE_SSL_REDIRECT = True
     SECURE_HSTS_SECONDS, SECURE_HSTS_INCLUDE_SUBDOMAINS, SECURE_HSTS_PRELOAD = 365 * 24 * 3600, True, True
     SECURE_PROXY_SSL_HEADER = ("HTTP_X_FORWARDED_PROTO", "https")
-    SECURE_SSL_HOST, SECURE_REDIRECT_EXEMPT = urlsplit(PUBLIC_URL).netloc, ["^healthz$"]
+    SECURE_SSL_HOST = urlsplit(PUBLIC_URL).netloc
     CSRF_TRUSTED_ORIGINS = [PUBLIC_URL]
     ALLAUTH_TRUSTED_PROXY_COUNT = 1
 CSRF_COOKIE_HTTPONLY = True
@@ -177,17 +187,23 @@ REST_FRAMEWORK, SPECTACULAR_SETTINGS = api_settings.REST_FRAMEWORK, api_settings
 LOGGING = {
     "version": 1,
     "disable_existing_loggers": False,
-    "formatters": {"plain": {"format": "%(asctime)s %(levelname)s %(name)s: %(message)s"}},
+    "formatters": {
+        "text": {"format": "%(asctime)s %(levelname)s %(name)s: %(message)s"},
+        **({"json": {"()": "dagyard.json_log.formatter"}} if config.log_format() == "json" else {}),
+    },
     "filters": {
-        # /healthz is polled while the service starts, and a 501 is no fault of ours.
+        # An outage is logged in one line elsewhere, and a 501 is no fault of ours.
         "not_unready": {
             "()": "django.utils.log.CallbackFilter",
             "callback": lambda record: getattr(record, "status_code", None) not in (501, 503),
         }
     },
-    "handlers": {"console": {"class": "logging.StreamHandler", "formatter": "plain"}},
+    "handlers": {"console": {"class": "logging.StreamHandler", "formatter": config.log_format()}},
     "root": {"handlers": ["console"], "level": "WARNING"},
     "loggers": {
+        "apps": {"level": "INFO" if config.log_format() == "json" else "WARNING"},
+        "gunicorn.error": {"handlers": [], "level": "WARNING", "propagate": True},
+        "psycopg.pool": {"level": "ERROR"},
         "django": {"handlers": [], "level": "WARNING"},
         "django.request": {"level": "ERROR", "filters": ["not_unready"]},
     },

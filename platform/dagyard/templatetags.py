@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+import time
 from datetime import datetime, timedelta
 from typing import Any
 
@@ -17,6 +19,7 @@ from apps.alerts.models import Delivery
 from apps.dags.wording import span
 from apps.pages import navigation, prose, states
 from apps.projects.models import Project
+from dagyard import health
 
 register = template.Library()
 register.simple_tag(static)
@@ -105,3 +108,13 @@ def setting(name: str) -> Any:
 @register.simple_tag
 def has_held_mail() -> bool:
     return Delivery.objects.filter(status=Delivery.Status.HELD).exists()
+
+
+@register.simple_tag
+def service_trouble() -> str:
+    return _trouble_in(int(time.monotonic()) // 2)
+
+
+@functools.lru_cache(maxsize=1)
+def _trouble_in(_period: int) -> str:
+    return health.trouble() or ""

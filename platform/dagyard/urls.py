@@ -49,7 +49,6 @@ from apps.repositories import webhook
 from apps.usage.views import usage_page
 from apps.vault import api as vault_api
 from apps.vault import views as vault
-from dagyard.health import healthz
 
 _DAG = "/dags/<dag_id>"
 _RUN = f"{_DAG}/runs/<run_id>"
@@ -104,6 +103,7 @@ project_pages = [
     route("/environment", environments.environment_page, OPERATE, DEVELOP, "environment"),
     route("/members", member_views.project_members, ADMINISTER, name="project_members"),
     route("/settings", projects.settings_page, OPERATE, DEVELOP, "project_settings"),
+    route("/settings/retention", projects.retention, ADMINISTER, name="project_retention"),
     route("/settings/delete", projects.delete, OWN, name="project_delete"),
 ]
 project_api = [
@@ -150,7 +150,6 @@ urlpatterns = [
     route("api/me", projects_api.Me, SIGNED_IN),
     route("api/orgs/<slug:org>/projects", projects_api.ProjectList, BELONG, ADMINISTER),
     path("api/orgs/<slug:org>/projects/<slug:project>", include(project_api)),
-    route("healthz", healthz, ANYONE),
     route("", projects.project_list, SIGNED_IN, name="projects"),
     path("p/<slug:org>/<slug:project>", include(project_pages)),
     path("o/<slug:org>", include(organization_pages)),
@@ -162,4 +161,4 @@ urlpatterns = [
     route("account", accounts.account_page, SIGNED_IN, name="account"),
     path("accounts/", include("allauth.urls")),  # They concern only the user's own account, and check for themselves.
 ]
-handler404 = "dagyard.api.not_found"
+handler404, handler500 = "dagyard.api.not_found", "dagyard.outages.server_error"

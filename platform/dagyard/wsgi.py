@@ -1,4 +1,3 @@
-import gc
 import os
 
 from django.core.wsgi import get_wsgi_application
@@ -8,4 +7,3 @@ os.environ.setdefault("DJANGO_SETTINGS_MODULE", "dagyard.settings")
 application = get_wsgi_application()
 # Import the views before gunicorn forks, so that its workers share them and the first request is as fast as any.
 _ = get_resolver().reverse_dict
-gc.freeze()

@@ -4,9 +4,23 @@ from __future__ import annotations
 
 import heapq
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
+
+
+class Queues(NamedTuple):
+    """The tasks that a worker takes, by the queue that each names."""
+
+    only: Sequence[str] = ()
+    but: Sequence[str] = ()
+
+    def has(self, queue: str) -> bool:
+        return queue not in self.but and (not self.only or queue in self.only)
+
+    def __str__(self) -> str:
+        which = f"the queues {', '.join(self.only)}" if self.only else "every queue"
+        return which + (f" but {', '.join(self.but)}" if self.but else "")
 
 
 class Seat(NamedTuple):

@@ -6,6 +6,10 @@ class ProcessError(Exception):
     """A process in the sandbox gave no usable answer. The message says why, as the end of a sentence about it."""
 
 
+class ProcessLostError(ProcessError):
+    """It ended through no fault of its own."""
+
+
 class ProcessTimeoutError(ProcessError):
     pass
 

@@ -9,6 +9,7 @@ import socket
 import subprocess
 import sys
 import tempfile
+import threading
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
@@ -25,6 +26,8 @@ PYTHON_PREFIX = "/opt/python"
 PACKAGES_PREFIX = "/opt/env"
 PROGRAMS_PREFIX = "/opt/programs"
 LIBRARY = "/dagyard/lib"
+COMMAND = "airflow-command"  # In the library.
+_LINKS = {"/usr/local/airflow": wire.HOME, "/usr/local/bin/airflow": f"{LIBRARY}/{COMMAND}"}
 # Who tenants are on the host when the server is root. Distributions and systemd leave this id unassigned.
 HOST_TENANT = 65400
 
@@ -42,7 +45,8 @@ _ETC = {
     "resolv.conf": f"nameserver {network.GATEWAY}\n",
 }
 _ENVIRONMENT = {
-    "PATH": f"{PACKAGES_PREFIX}/bin:{PYTHON_PREFIX}/bin:{PROGRAMS_PREFIX}/bin:/usr/bin:/bin:/usr/sbin:/sbin",
+    "PATH": f"{PACKAGES_PREFIX}/bin:{PYTHON_PREFIX}/bin:{PROGRAMS_PREFIX}/bin"
+    ":/usr/local/bin:/usr/bin:/bin:/usr/sbin:/sbin",
     "HOME": "/home/airflow",
     "USER": "airflow",
     "LANG": "C.UTF-8",
@@ -78,7 +82,7 @@ class Mount(NamedTuple):
 def is_taken(path: str) -> bool:
     """Whether a file there would clash with what every sandbox has."""
     ours = (*_SHARED, *(f"/{name}" for name in _PROGRAMS), *(f"/etc/{name}" for name in _ETC), "/proc", "/dev")
-    ours += ("/dagyard", "/usr/local/airflow", PACKAGES_PREFIX, PROGRAMS_PREFIX)
+    ours += ("/dagyard", *_LINKS, PACKAGES_PREFIX, PROGRAMS_PREFIX)
     is_inside = path.startswith((PYTHON_PREFIX, *(f"{each}/" for each in ours)))
     return is_inside or any(f"{each}/".startswith(f"{path}/") for each in (*ours, *wire.DISK, _ENVIRONMENT["HOME"]))
 
@@ -182,7 +186,12 @@ class Jail:
 
     def _start(self, command: list[str], **options: Any) -> subprocess.Popen[bytes]:
         options |= {"stderr": subprocess.STDOUT, "env": {}, "cwd": "/", "start_new_session": True}
-        process = _starter.submit(lambda: subprocess.Popen[bytes](command, **options)).result()
+
+        def start() -> subprocess.Popen[bytes]:
+            return subprocess.Popen[bytes](command, **options)
+
+        # A main thread lasts too, and a process that has no other can still fork.
+        process = start() if threading.current_thread() is threading.main_thread() else _starter.submit(start).result()
         self._processes.append(process)
         if self._ration:
             self._ration.confine(process.pid)
@@ -223,7 +232,7 @@ def _walls(
         *("--tmpfs", "/dev/shm", "--remount-ro", "/dev", "--seccomp", str(files["seccomp"])),
     ]
     # Before any mount, so that no link of a tenant's is followed while the host's files are still in reach.
-    for path, target in {"/usr/local/airflow": wire.HOME, **links}.items():
+    for path, target in {**_LINKS, **links}.items():
         arguments += ["--symlink", target, path]
     for path in (*_SHARED, *(f"/{name}" for name in _PROGRAMS)):
         arguments += ["--ro-bind-try", path, path]

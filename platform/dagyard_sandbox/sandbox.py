@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from dagyard_core import wire
+from dagyard_core.limits import MB
 from dagyard_sandbox.errors import SandboxError
 from dagyard_sandbox.jail import Jail, Mount, Toolchain, tenant_folder
 from dagyard_sandbox.libraries import WarmLibraries
@@ -20,6 +21,7 @@ from dagyard_sandbox.session import ForkServer
 from dagyard_sandbox.warden import warden
 
 START_SECONDS = 120  # The first start copies the deployment.
+_OUTSIDE_BYTES = 16 * MB  # pasta and bubblewrap.
 
 
 @dataclass(frozen=True)
@@ -76,6 +78,11 @@ class Sandbox(ForkServer):
     @property
     def alive(self) -> bool:
         return self._jail.alive
+
+    def memory(self) -> int:
+        """In bytes, with what its network and its walls take."""
+        groups = self.ward.processes().values() if self.ward else ()
+        return _OUTSIDE_BYTES + sum(self.ward.table.memory(each) for group in groups for each in group if self.ward)
 
     def close(self) -> None:
         if self.ward:

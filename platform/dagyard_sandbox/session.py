@@ -19,7 +19,7 @@ from typing import Any, Protocol, TypeVar
 import msgspec
 
 from dagyard_core import limits, wire
-from dagyard_sandbox.errors import ProcessError, ProcessTimeoutError, RefusedError, SandboxError
+from dagyard_sandbox.errors import ProcessError, ProcessLostError, ProcessTimeoutError, RefusedError, SandboxError
 from dagyard_sandbox.warden import Charge, Ward
 
 T = TypeVar("T")
@@ -81,7 +81,7 @@ class Session:
         self._links: tuple[socket.socket, socket.socket] | None = None
         self._buffer = bytearray()
         self._stopped_at: float | None = None
-        self._failed = False
+        self._failed = self._lapsed = False
 
     def __enter__(self) -> Session:
         with _no_room():
@@ -156,7 +156,7 @@ class Session:
         return ForkServer(channel, self._ward)
 
     def renew(self, deadline: float) -> None:
-        self._deadline = deadline
+        self._lapsed, self._deadline = self._has_lapsed(), deadline
         self._signal(deadline)
 
     def stop(self) -> None:
@@ -219,12 +219,25 @@ class Session:
                     poller.unregister(channel)
             elif lifeline.fileno() in ready:
                 if len(said := _receive(lifeline.recv, wire.PID.size)) != wire.PID.size:
-                    raise ProcessError(self._charge.verdict or _obituary(said))
+                    raise self._death(said)
                 (self._charge.pid,) = wire.PID.unpack(said)
         self._check_time(limit)
         line = bytes(memoryview(self._buffer)[:end])
         del self._buffer[: end + 1]
         return line
+
+    def _death(self, status: bytes) -> ProcessError:
+        if self._charge.verdict:
+            return ProcessError(self._charge.verdict)
+        if len(status) != wire.STATUS.size:
+            return ProcessLostError("was lost with its sandbox")
+        (code,) = wire.STATUS.unpack(status)
+        if code == -signal.SIGKILL and self._has_lapsed():
+            return ProcessLostError("was killed, since its worker was frozen or could not reach the database")
+        return ProcessError(_obituary(code))
+
+    def _has_lapsed(self) -> bool:
+        return self._lapsed or time.monotonic() > self._deadline
 
     def _check_time(self, limit: float | None) -> None:
         now = time.monotonic()
@@ -249,10 +262,7 @@ def _receive(recv: Callable[[int], bytes], size: int) -> bytes:
         return recv(size)
 
 
-def _obituary(status: bytes) -> str:
-    if len(status) != wire.STATUS.size:
-        return "was lost with its sandbox"
-    (code,) = wire.STATUS.unpack(status)
+def _obituary(code: int) -> str:
     if code >= 0:
         return f"exited with code {code}"
     if -code == signal.SIGKILL:

@@ -191,7 +191,7 @@ def test_each_death_costs_one_try_and_is_told_once(server, project, me, mailbox,
     for number in (1, 2) if victim == "worker" else ():
         run.wait_for_log("work", "begun", number)
         until(lambda number=number: number == 1 or "retry" in project.run("calls").xcom("read"))
-        os.kill(server.pids("apps.worker.tasks")[0], signal.SIGKILL)
+        os.kill(server.pids("dagyard worker")[0], signal.SIGKILL)
     assert (run.wait().states(), run.tries()["work"]) == ({"first": "success", "work": "failed"}, 2)
     assert all(words in run.log("work", number) for number in (1, 2))
     until(lambda: project.run("calls").xcom("read") == "called failure retry")

@@ -317,7 +317,7 @@ def test_a_frozen_workers_task_is_dead_before_its_retry_starts(tmp_path):
         """)
         run = project.trigger("leased").wait_for_log("work", "begun\n")
         until(lambda: server.pids("sleep 9876"))
-        (worker,) = server.pids("apps.worker.tasks")
+        (worker,) = server.pids("dagyard worker")
         os.kill(worker, signal.SIGSTOP)
         try:
             until(lambda: not server.pids("sleep 9876"), "the sandbox to kill the task")

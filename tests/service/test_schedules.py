@@ -1,13 +1,13 @@
 import os
 import signal
 import subprocess
-import sys
 from datetime import UTC, datetime, timedelta
 from itertools import pairwise
 
 import pytest
 
-from support import Run, Server, code, moment, until
+from dagyard.config import DataFolder
+from support import DAGYARD, Run, Server, code, moment, until
 
 
 def dates(runs):
@@ -124,9 +124,12 @@ def test_a_date_that_has_a_manual_run_is_passed_over(project):
 
 def test_pitfall_5_two_schedulers_and_a_restart_give_one_run_for_each_cause(tmp_path):
     with Server(tmp_path) as server, (tmp_path / "second").open("w") as log:
-        environment = server.environment | {"DAGYARD_DATA": str(server.data)}
-        celery = [sys.executable, "-m", "celery", "--app"]
-        commands = [[*celery, "dagyard.celery", "beat"], [*celery, "apps.worker.tasks", "worker", "--pool=solo"]]
+        sockets = DataFolder(server.data).sockets
+        environment = server.environment | {
+            "DAGYARD_DATABASE_URL": f"postgresql://dagyard@/postgres?host={sockets}",
+            "DAGYARD_REDIS_URL": f"unix://{sockets}/redis",
+        }
+        commands = [[*DAGYARD, role, "--data", server.data] for role in ("scheduler", "worker")]
         second = [subprocess.Popen(command, env=environment, stdout=log, stderr=log) for command in commands]
         try:
             project = server.project().deploy(
@@ -145,7 +148,7 @@ def test_pitfall_5_two_schedulers_and_a_restart_give_one_run_for_each_cause(tmp_
             )
             project.unpause("often")
             project.finished_runs("often", 20)
-            os.kill(*server.pids("dagyard.celery beat"), signal.SIGKILL)
+            os.kill(*server.pids("dagyard scheduler"), signal.SIGKILL)
             runs = project.finished_runs("often", 48)
             counted = project.run("count").xcom("lines")
 

@@ -68,7 +68,7 @@ def test_a_second_start_adds_no_rows_and_keeps_the_keys(tmp_path):
 def test_any_part_that_dies_is_started_again(tmp_path):
     with Server(tmp_path) as server:
         project = server.project().deploy(SIMPLE % "back")
-        parts = ("postgres -D", "redis-server", "gunicorn", "celery beat", "apps.worker.tasks")
+        parts = ("postgres -D", "redis-server", "gunicorn", "dagyard scheduler", "dagyard worker")
         for count, words in enumerate(parts, 1):
             old = server.pids(words)
             os.kill(old[0], signal.SIGKILL)

@@ -63,6 +63,11 @@ class ProjectClient:
         path = "/".join(quote(str(part), safe="") for part in (self.org, self.slug, "api", "v2", *parts))
         return self.client.call(method, f"/airflow/{path}", json=body, params=query)
 
+    def own(self, method: str, path: str, **options: Any) -> Json:
+        """A call of Dagyard's own API."""
+        place = f"/api/orgs/{quote(self.org, safe='')}/projects/{quote(self.slug, safe='')}"
+        return self.client.call(method, f"{place}/{path}", **options)
+
     def get(self, *parts: object, **query: Any) -> Json:
         return self.call("GET", *parts, **query)
 

@@ -1,6 +1,8 @@
 from __future__ import annotations
 
+import re
 import sys
+from datetime import UTC, datetime, timedelta
 from typing import TYPE_CHECKING
 
 import click
@@ -8,8 +10,10 @@ import click
 from dagyard.client.login import dag_argument, in_project
 from dagyard.client.output import json_option, say, table
 from dagyard.client.runs import find_run, name_of, path_of, pauses, warn_if_paused
-from dagyard.client.values import moment
+from dagyard.client.runs import follow as follow_run
+from dagyard.client.values import mapping, moment
 from dagyard.errors import InvalidError
+from dagyard.terminal import plain_lines
 from dagyard_core.states import FAILURES, FINISHED
 
 if TYPE_CHECKING:
@@ -44,7 +48,7 @@ def _follow(api: ProjectClient, task: Json, after: int) -> None:
 
 @click.group()
 def tasks() -> None:
-    """List tasks, read their logs, and run them again."""
+    """List tasks, read their logs, and run or test them."""
 
 
 @tasks.command("list")
@@ -113,3 +117,56 @@ def clear(
         click.confirm(f"Run these {len(found)} again?", abort=True, err=True)
         send(dry_run=False)
     warn_if_paused(api, dag_id)
+
+
+def _date(text: str) -> str:
+    """As in the articles, -1 is the start of yesterday."""
+    if re.fullmatch(r"-[0-9]{1,4}", text):
+        text = str(datetime.now(UTC).date() + timedelta(days=int(text)))
+    return moment(text)
+
+
+_DASHES = {"ignore_unknown_options": True}
+
+
+@tasks.command(context_settings=_DASHES)
+@dag_argument()
+@click.argument("task_id")
+@click.argument("date", type=_date)
+@in_project
+def run(api: ProjectClient, dag_id: str, task_id: str, date: str) -> None:
+    """Run a task in the run of DATE, print its log, and exit as it does.
+
+    If DATE has no run, a new one runs the task and all that it depends on, and skips the rest.
+    """
+    warn_if_paused(api, dag_id)
+    made = api.own("POST", "task-runs", json={"dag_id": dag_id, "task_id": task_id, "logical_date": date})
+    if made["is_mapped"]:
+        return follow_run(api, made, as_json=False)
+    for _ in pauses():  # A run has no tasks until it starts.
+        if api.get(*path_of(made))["state"] != "queued":
+            break
+    return _follow(api, made | {"task_id": task_id, "map_index": -1}, made["tries"])
+
+
+@tasks.command(context_settings=_DASHES)
+@dag_argument()
+@click.argument("task_id")
+@click.argument("date", type=_date, required=False)
+@index_option
+@click.option("-t", "--task-params", type=mapping, metavar="JSON", help="Values for its params.")
+@in_project
+def test(api: ProjectClient, dag_id: str, task_id: str, date: str | None, map_index: int, task_params: Json) -> None:
+    """Run a task now, whatever it depends on, and record nothing. What its code does is real."""
+    wish = {"dag_id": dag_id, "task_id": task_id, "logical_date": date, "map_index": map_index}
+    path, offset = f"task-tests/{api.own('POST', 'task-tests', json=wish | {'params': task_params or {}})['id']}", 0
+    try:
+        for _ in pauses():
+            trial = api.own("GET", path, params={"offset": offset})
+            click.echo(plain_lines(click.unstyle(trial["output"])), nl=False)
+            offset += len(trial["output"])
+            if trial["state"] not in ("scheduled", "running"):
+                say(f"{task_id}: {trial['state']}", aside=True)
+                sys.exit(trial["state"] not in ("success", "skipped"))
+    finally:
+        api.own("DELETE", path)

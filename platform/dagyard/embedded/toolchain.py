@@ -21,10 +21,11 @@ import dagyard_core
 from dagyard import config
 from dagyard.errors import StartError
 from dagyard_core.limits import MB
-from dagyard_sandbox.jail import LIBRARY, PROGRAMS_PREFIX, PYTHON_PREFIX, Toolchain
+from dagyard_sandbox.jail import COMMAND, LIBRARY, PROGRAMS_PREFIX, PYTHON_PREFIX, Toolchain
 
 # A data folder can be read only by the major version of PostgreSQL that made it.
-SERVICES = ("postgresql 18.*", "redis-server >=7", "bubblewrap >=0.11", "passt >=2025", "openssh")
+POSTGRES_MAJOR = "18"
+SERVICES = (f"postgresql {POSTGRES_MAJOR}.*", "redis-server >=7", "bubblewrap >=0.11", "passt >=2025", "openssh")
 PYTHONS = ("3.10", "3.11", "3.12", "3.13")
 DEFAULT_PYTHON = "3.12"
 PROGRAMS_BYTES = 2000 * MB
@@ -154,6 +155,10 @@ def _copy_library(python: Path, folder: Path) -> None:
     for source, place in _library_files():
         (folder / place).parent.mkdir(parents=True, exist_ok=True)
         shutil.copyfile(source, folder / place)
+    (command := folder / COMMAND).write_text(
+        f"#!{PYTHON_PREFIX}/bin/python -I\nfrom dagyard_runner.command import main\nmain()\n"
+    )
+    command.chmod(0o755)
     _compile(python, folder)
 
 

@@ -6,21 +6,20 @@ import math
 import sys
 from pathlib import Path
 
-import django
 import watchfiles
 from django.conf import settings
 from django.db import connection
 from django_scopes import scope
 
-from dagyard.embedded.prepare import ORGANIZATION
+from apps.accounts.models import Organization
+from apps.deployments.services import deployment_from_folder, deployment_wait
+from apps.projects.models import Project
+from dagyard.embedded.welcome import ORGANIZATION
 from dagyard.errors import InvalidError
 from dagyard.terminal import plain
 
 
 def _deploy(folder: Path) -> None:
-    from apps.accounts.models import Organization
-    from apps.deployments.services import deployment_from_folder, deployment_wait
-    from apps.projects.models import Project
 
     project, _ = Project.objects.get_or_create(organization=Organization.objects.get(slug=ORGANIZATION), slug="starter")
     with scope(project=project):
@@ -48,8 +47,3 @@ def main(folder: Path) -> None:
             first = False
             sys.stdout.flush()
             connection.close()
-
-
-if __name__ == "__main__":
-    django.setup()
-    main(Path(sys.argv[1]))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from datetime import timedelta
 from typing import Any
 
@@ -58,3 +59,19 @@ def resume(task: BaseOperator, context: Any, deferral: wire.Deferral) -> Any:
         )
     error = TaskDeferralError(deferral.error) if deferral.error else TaskDeferralTimeout("The trigger timed out.")
     return task.resume_execution("__fail__", {"error": error}, context)
+
+
+def wait_here(request: TaskDeferred) -> wire.Deferral:
+    """In a test, which has no row to wait as."""
+    import asyncio
+
+    if isinstance(request, TaskAwaitingInput):
+        raise TaskDeferralError("A task that waits for a person cannot be tested.")
+    deferral = wire.Deferral(request.method_name, encode(request.kwargs or {}))
+    print(f"Waiting for a {type(request.trigger).__name__}.")
+    seconds = None if request.timeout is None else request.timeout.total_seconds()
+    try:
+        event = asyncio.run(asyncio.wait_for(anext(request.trigger.run()), seconds))
+    except asyncio.TimeoutError:
+        return deferral
+    return replace(deferral, event=encode(event.payload))

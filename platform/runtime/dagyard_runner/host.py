@@ -51,11 +51,28 @@ def receive() -> dict[str, Any]:
     return message
 
 
+def relay_address(pid: int) -> str:
+    return f"\0dagyard-task-{pid}"
+
+
+def _reach_the_task() -> socket.socket:
+    """For a program that a task started, however indirectly."""
+    pid = os.getpid()
+    while pid > 1:
+        with open(f"/proc/{pid}/stat") as stat:
+            _, parent, _, session, *_ = stat.read().rpartition(")")[2].split()
+        link = socket.socket(socket.AF_UNIX)
+        if not link.connect_ex(relay_address(int(session))):
+            return link
+        link.close()
+        pid = int(parent)
+    raise HostError("Only a running task, and programs that it starts, can reach Variables, Connections and XComs.")
+
+
 def ask(op: str, /, **body: Any) -> Any:
     if _channel is None:
-        raise HostError(
-            "Only a task's own process can reach Variables, Connections and XComs, not a program it starts."
-        )
+        connect(_reach_the_task())
+    assert _channel
     question = wire.encode({"op": op, "body": body})
     # A time-out that struck between a question and its answer would leave that answer for the next question.
     mask = signal.pthread_sigmask(signal.SIG_BLOCK, _INTERRUPTS)

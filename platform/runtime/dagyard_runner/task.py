@@ -35,7 +35,7 @@ from airflow.utils.timeout import timeout
 from dagyard_core import wire
 from dagyard_core.retries import state_after_failure
 from dagyard_core.states import TaskState
-from dagyard_runner import callbacks, deferral, host, lateness, loader, signposts
+from dagyard_runner import callbacks, deferral, host, lateness, loader, relay, signposts
 from dagyard_runner.libraries import Mark
 
 # A larger result is sent ahead, so that it does not hold up the transaction that records many results at once.
@@ -47,6 +47,7 @@ def run_task(dag: DAG, job: dict[str, Any]) -> None:
         print(f"The DAG no longer has the task {job['task_id']!r}.")
         return host.done(wire.Outcome("removed"))
     mark = Mark()
+    relay.open_on_demand()
     ti, context = _enter(dag.task_dict[job["task_id"]], job)
     outcome = _attempt(ti, context, job.get("deferral") and wire.Deferral(**job["deferral"]))
     ti.end_date = timezone.utcnow()
@@ -98,6 +99,8 @@ def run_callbacks(dag: DAG, job: dict[str, Any], state: str, reason: str, of_dag
 
 def _enter(task: BaseOperator, job: dict[str, Any]) -> tuple[TaskInstance, Context]:
     ti = TaskInstance.from_row(job).attach(task)
+    if test := job.get("test"):
+        ti.test_mode, ti.test_params = True, test["params"]
     context = build_context(ti)
     set_current_context(context)
     os.environ.update(context_variables(context))
@@ -106,10 +109,13 @@ def _enter(task: BaseOperator, job: dict[str, Any]) -> tuple[TaskInstance, Conte
 
 def _attempt(ti: TaskInstance, context: Context, resuming: wire.Deferral | None) -> wire.Outcome:
     try:
-        try:
-            return _execute(ti, context, resuming)
-        except TaskDeferred as request:
-            return deferral.deferred(ti, request)
+        while True:
+            try:
+                return _execute(ti, context, resuming)
+            except TaskDeferred as request:
+                if not ti.test_mode:
+                    return deferral.deferred(ti, request)
+                resuming = deferral.wait_here(request)
     except AirflowSkipException as skip:
         print(f"Skipped: {skip}")
         return wire.Outcome("skipped")

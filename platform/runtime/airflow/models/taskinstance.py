@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import socket
-from collections.abc import Iterable, Sized
+from collections.abc import Iterable, Mapping, Sized
 from datetime import datetime
 from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
 from urllib.parse import quote
@@ -57,7 +57,8 @@ class TaskInstance(LoggingMixin, Table, columns=_COLUMNS):
     """The one that is running, one that a query found, or with `TaskInstance(task, date)` one that is looked up."""
 
     task: BaseOperator
-    job_id, unixname = None, "airflow"
+    job_id, unixname, test_mode = None, "airflow", False
+    test_params: Mapping[str, Any] = {}
 
     def __init__(
         self, task: BaseOperator, execution_date: datetime | None = None, run_id: str | None = None, map_index: int = -1

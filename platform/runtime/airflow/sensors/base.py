@@ -82,7 +82,7 @@ class BaseSensorOperator(BaseOperator, SkipMixin):
             if self.exponential_backoff:
                 wait = min(backoff(wait / 2, 2, pokes, seed=repr(ti.key)), left + 0.001)
                 wait = min(wait, self.max_wait.total_seconds()) if self.max_wait else wait
-            if self.reschedule:
+            if self.reschedule and not ti.test_mode:
                 raise AirflowRescheduleException(timezone.utcnow() + timedelta(seconds=wait))
             time.sleep(wait)
         return result.xcom_value if isinstance(result, PokeReturnValue) else None

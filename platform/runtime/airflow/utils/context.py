@@ -126,6 +126,7 @@ def params_of(ti: TaskInstance) -> ParamsDict:
     params.update(ti.task.params)
     if ti.dag_run.conf and conf.obeyed("core", "dag_run_conf_overrides_params"):
         params.update(ti.dag_run.conf)
+    params.update(ti.test_params)
     return params
 
 
@@ -176,7 +177,7 @@ def build_context(ti: TaskInstance) -> Context:
     context.update(
         conf=conf,
         expanded_ti_count=_Lazy(ti.map_length),
-        test_mode=False,
+        test_mode=ti.test_mode,
         triggering_dataset_events=_Lazy(_triggering_events, ti),
         prev_execution_date_success=_Lazy(of_last_success, "logical_date"),
         tables=_Lazy(params.get, "tables"),

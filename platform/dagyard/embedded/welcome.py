@@ -1,28 +1,25 @@
-"""Migrates the database and, on the first start, makes an account with the examples. Prints what to tell the user."""
+"""On the first `dagyard up`, an account with the examples."""
 
 from __future__ import annotations
 
 import shlex
-import sys
 
-import django
 from django.conf import settings
-from django.core.management import call_command
 from django.db import transaction
 from django_scopes import scope
 
+from apps.accounts import services as accounts
+from apps.accounts.models import Organization, User
+from apps.deployments.services import deployment_from_folder
+from apps.projects.services import project_create
 from dagyard import config
 
 OWNER, ORGANIZATION = "owner@localhost", "local"
 
 
 @transaction.atomic
-def _welcome(*, with_examples: bool) -> str:
-    from apps.accounts import services as accounts
-    from apps.accounts.models import Organization, User
-    from apps.deployments.services import deployment_from_folder
-    from apps.projects.services import project_create
-
+def welcome(*, with_examples: bool) -> str:
+    """Returns how to sign in."""
     if not User.objects.filter(email=OWNER).exists():
         accounts.owner_ensure(email=OWNER, slug=ORGANIZATION)
         User.objects.filter(email=OWNER).update(is_superuser=True)
@@ -34,9 +31,3 @@ def _welcome(*, with_examples: bool) -> str:
         data = shlex.quote(str(settings.DATA.root))
         return f"For a link that signs you in, run: dagyard admin sign-in-link --data {data} --email {OWNER}"
     return f"Sign in with this link, which works once: {accounts.sign_in_link_create(user=accounts.user_find(OWNER))}"
-
-
-if __name__ == "__main__":
-    django.setup()
-    call_command("migrate", verbosity=0)
-    print(f"Dagyard is up at {settings.BASE_URL}", _welcome(with_examples=len(sys.argv) == 1), sep="\n", end="")

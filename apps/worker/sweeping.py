@@ -1,0 +1,45 @@
+"""The thread that deletes files which nothing names any more."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Collection
+from contextlib import closing
+from pathlib import Path
+
+from django.conf import settings
+from django.db import connection
+
+from apps.deployments.models import Deployment
+from apps.projects.models import Project
+from apps.runs.xcoms import litter_sweep
+from dagyard.embedded import toolchain
+from dagyard_sandbox import folders
+
+_PAUSE, _HOUR = 20, 3600
+
+
+def _strays(home: Path, wanted: Collection[str]) -> list[Path]:
+    """One that is new may be a deployment's that is still being stored."""
+    found = (path for path in home.glob("*") if path.name not in wanted)
+    return [path for path in found if time.time() - path.lstat().st_ctime > _HOUR]
+
+
+def sweep_this_machine() -> None:
+    """Another machine may have deleted a project that was unpacked and built here too."""
+    digests = set(Deployment._base_manager.values_list("digest", flat=True))
+    projects = set(map(str, Project.objects.values_list("pk", flat=True)))
+    if strays := _strays(settings.DATA.trees, digests) + _strays(settings.DATA.environments, projects):
+        folders.delete(toolchain.locate(), strays)
+
+
+class Sweeper:
+    def __init__(self) -> None:
+        self._due_at = 0.0
+
+    def step(self) -> float:
+        with closing(connection):
+            if time.monotonic() > self._due_at:
+                self._due_at = time.monotonic() + _HOUR
+                sweep_this_machine()
+            return 0 if litter_sweep() else _PAUSE

@@ -1,0 +1,140 @@
+"""A backup is a folder: the database as pg_dump writes it, storage's files, and a tar of the projects' disks.
+
+The database goes first. A file is stored before the row that names it, and none is deleted while a backup holds its
+lock, so every file that the dump names is still there to copy, but for a project whose removal had begun.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import os
+import shutil
+import subprocess
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from datetime import UTC, datetime
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import psycopg
+from django.conf import settings
+from django.core.files import File
+
+from dagyard import db
+from dagyard.config import DataFolder
+from dagyard.embedded import toolchain
+from dagyard.errors import StartError
+from dagyard.storage import KEEP_FILES, store
+from dagyard_sandbox import folders
+
+_FORMAT = 1
+_MANIFEST = "backup.json"  # Written last, so a folder without it is not whole.
+
+
+def _fingerprint(master_key: str) -> str:
+    return hashlib.sha256(f"fingerprint {master_key}".encode()).hexdigest()[:16]
+
+
+def _postgres(program: str, *arguments: str | Path) -> None:
+    parameters = dict(settings.DATABASE)
+    secret = {"PGPASSWORD": parameters.pop("password")} if "password" in parameters else {}
+    command = [toolchain.ensure().programs / program, "--no-owner", "--no-privileges", "--no-comments", *arguments]
+    command.append(f"--dbname={psycopg.conninfo.make_conninfo(**parameters)}")
+    if (done := subprocess.run(command, env=os.environ | secret, capture_output=True, text=True)).returncode:
+        raise StartError(f"{program} failed: {done.stderr.strip()[:1000]}")
+
+
+@contextmanager
+def _explained(what: str) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, *db.PASSING_ERRORS) as error:
+        raise StartError(f"{what}: {db.first_line(error)}") from None
+
+
+def make(folder: Path, *, with_keys: bool) -> str:
+    """Returns what to tell the operator."""
+    data = settings.DATA
+    if folder.is_relative_to(data.shared) or (folder.exists() and os.listdir(folder)):
+        raise StartError(f"{folder} must be a new or empty folder, outside the data folder.")
+    with _explained("The backup failed, and cannot be used"):
+        folder.mkdir(parents=True, exist_ok=True)
+        folder.chmod(0o700)
+        db.query(f"SELECT pg_advisory_lock({KEEP_FILES})")  # Until this process ends.
+        began = datetime.now(UTC).isoformat(timespec="seconds")
+        with data.keys_locked():  # So that the key is not rotated in mid-dump.
+            _postgres("pg_dump", "--format=custom", f"--file={folder / 'database.dump'}")
+            keys = data.keys()
+        count = 0
+        for name, _ in store.files(""):
+            (target := folder / "storage" / name).parent.mkdir(parents=True, exist_ok=True)
+            with suppress(FileNotFoundError), store.open(name) as source, target.open("wb") as copy:
+                shutil.copyfileobj(source, copy)
+                count += 1
+        data.disks.mkdir(exist_ok=True)
+        folders.pack(toolchain.locate(), data.disks, folder / "disks.tar")
+        if with_keys:
+            (folder / "keys.json").write_text(json.dumps(keys))
+        db.query("SELECT 1")  # It fails if the connection, and with it the lock, was lost on the way.
+        os.sync()
+        facts = {"format": _FORMAT, "release": version("dagyard"), "made_at": began, "files": count}
+        (folder / _MANIFEST).write_text(json.dumps(facts | {"master_key": _fingerprint(keys["master_keys"][0])}))
+        os.sync()
+    about_the_key = (
+        "It includes the master key, so whoever has it can read every secret."
+        if with_keys
+        else f"The master key is NOT in it, and it cannot be restored without. Keep a copy of {data.keys_file} "
+        "somewhere else."
+    )
+    return f"{folder} holds the database as of {began}, {count:,} stored files and the disks.\n{about_the_key}"
+
+
+def _manifest(folder: Path) -> dict[str, Any]:
+    try:
+        facts = dict(json.loads((folder / _MANIFEST).read_text()))
+    except (OSError, ValueError):
+        raise StartError(f"{folder} has no {_MANIFEST}, so it is not a backup, or was never finished.") from None
+    if facts["format"] > _FORMAT:
+        raise StartError(f"Dagyard {facts['release']} made this backup, in a newer format. Restore it with that.")
+    if (found := sum(path.is_file() for path in (folder / "storage").rglob("*"))) < facts["files"]:
+        raise StartError(f"{folder} is not whole: it has {found:,} of its {facts['files']:,} stored files.")
+    return facts
+
+
+def put_keys(folder: Path, data: DataFolder, file: Path) -> None:
+    """Before anything else, since Django reads them as it loads."""
+    wanted = _manifest(folder)["master_key"]
+    try:
+        keys = json.loads(file.read_bytes())
+        fits = wanted in map(_fingerprint, keys["master_keys"]) and keys["secret_key"]
+    except (OSError, ValueError, KeyError, TypeError):
+        raise StartError("The backup needs its master key. Give --keys the keys.json of the old data folder.") from None
+    if not fits:
+        raise StartError(f"{file} does not hold the master key that this backup was made under.")
+    if data.keys() not in ({}, keys):
+        raise StartError(f"{data.shared} is in use. Restore into a new or empty folder.")
+    data.prepare(keys)
+
+
+def restore(folder: Path) -> str:
+    """The database goes last and in one transaction, so a restore that fails can be run again."""
+    with _explained("The restore failed, and can be run again"):
+        if db.query("SELECT to_regclass('django_migrations') AS found")[0].found:
+            raise StartError("The database is in use. Restore into a new data folder, or an empty database.")
+        if (disks := settings.DATA.disks).exists():
+            raise StartError(f"{disks} exists, and may be newer than the backup. Move it away first.")
+        for path in (path for path in (folder / "storage").rglob("*") if path.is_file()):
+            store.delete(name := str(path.relative_to(folder / "storage")))
+            with path.open("rb") as file:
+                store.save(name, File(file))
+        folders.unpack(toolchain.ensure(), folder / "disks.tar", draft := disks.with_suffix(".new"))
+        os.sync()
+        _postgres("pg_restore", "--single-transaction", folder / "database.dump")
+        draft.rename(disks)
+        db.query("ANALYZE")
+    return (
+        f"Restored as of {_manifest(folder)['made_at']}. Once it is started, schedules go on from then, "
+        "so first stop the service that it came from."
+    )
