@@ -82,11 +82,8 @@ class Faults:
         method, *arguments = self.kinds[kind]
         return contextmanager(method)(*arguments)
 
-    def _busiest(self):
-        return max((1, 2), key=lambda number: len(self.cluster.pids("dagyard_runner", f"worker {number}")))
-
     def _harm(self, how, part):
-        of = f"worker {self._busiest()}" if part in ("worker", "sandbox") else part
+        of = f"worker {self.cluster.busiest()}" if part in ("worker", "sandbox") else part
         pids = until(lambda: self.cluster.pids(self._PARTS[part], of if part != "sandbox" else ""))
         _signal(pids, signal.SIGKILL if how == "kill" else signal.SIGSTOP)
         yield
@@ -94,7 +91,7 @@ class Faults:
             _signal(pids, signal.SIGCONT)
 
     def _reboot(self):
-        (supervisor := self.cluster.processes[f"worker {(number := self._busiest())}"]).kill()
+        (supervisor := self.cluster.processes[f"worker {(number := self.cluster.busiest())}"]).kill()
         supervisor.wait()
         yield
         self.cluster.start_worker(number, *self.cluster.options[number - 1])
@@ -111,7 +108,7 @@ class Faults:
         self.cluster.revive_postgres()
 
     def _partition(self):
-        self.cluster.cut_off(number := self._busiest())
+        self.cluster.cut_off(number := self.cluster.busiest())
         yield
         self.cluster.cut_off(number, "del")
 

@@ -12,6 +12,7 @@ import subprocess
 import sys
 import time
 from contextlib import suppress
+from pathlib import Path
 
 import boto3
 import psycopg
@@ -140,6 +141,17 @@ class Cluster(Server):
     def pids(self, words, of=""):
         family = (pid for name, each in self.processes.items() if of in name for pid in descendants(each.pid))
         return [pid for pid in family if words in command_line(pid)]
+
+    def busiest(self):
+        """The worker with the most tasks, each of which has a thread."""
+
+        def threads(number):
+            return sum(
+                len(list(Path(f"/proc/{pid}/task").glob("*")))
+                for pid in self.pids("dagyard worker", f"worker {number}")
+            )
+
+        return max((1, 2), key=threads)
 
     def cut_off(self, number, action="add"):
         """Its packets arrive, and no answer does."""

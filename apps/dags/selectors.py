@@ -1,9 +1,11 @@
 from __future__ import annotations
 
 import functools
+import threading
 from dataclasses import dataclass
 from datetime import timedelta
 
+from cachetools import LRUCache, cached
 from django.http import Http404
 
 from apps.dags.models import Dag, DagVersion
@@ -99,11 +101,18 @@ class Version:
         return timetables.build(self.spec.schedule)
 
 
-@functools.lru_cache(maxsize=1024)
+@functools.lru_cache(maxsize=512)
+def _deployment(pk: int) -> Deployment:
+    return Deployment._base_manager.select_related("project__organization").get(pk=pk)
+
+
+# Its size is counted in tasks. A few of the largest DAGs fit, or thousands of small ones.
+@cached(LRUCache(30_000, lambda version: min(len(version.spec.tasks) + 10, 4000)), key=int, lock=threading.Lock())
 def version_get(pk: int) -> Version:
     """`pk` comes from a row that the caller was allowed to read, so no scope applies."""
-    row = DagVersion._base_manager.select_related("deployment__project__organization").get(pk=pk)
-    return Version(row.pk, row.dag_id, row.file, row.deployment, row.spec)
+    if not (row := db.first(DagVersion, "SELECT * FROM dags_dagversion WHERE id = %(pk)s", pk=pk)):
+        raise DagVersion.DoesNotExist
+    return Version(row.pk, row.dag_id, row.file, _deployment(row.deployment_id), row.spec)
 
 
 def current_version(dag: Dag) -> Version:

@@ -148,9 +148,9 @@ def backup(folder: Path, data: DataFolder, with_keys: bool) -> None:
     if not data.keys():
         raise StartError(f"{data.shared} holds no Dagyard. Name its folder with --data.")
     with _django(data, migrated=False):
-        from dagyard import backups
+        from dagyard.backups import copying
 
-        click.echo(backups.make(folder.resolve(), with_keys=with_keys))
+        click.echo(copying.make(folder.resolve(), with_keys=with_keys))
 
 
 @admin.command()
@@ -159,11 +159,13 @@ def backup(folder: Path, data: DataFolder, with_keys: bool) -> None:
 @click.option("--keys", type=click.Path(exists=True, dir_okay=False, path_type=Path), help="The old keys.json.")
 def restore(folder: Path, data: DataFolder, keys: Path | None) -> None:
     """Put the backup in FOLDER into an empty data folder and database."""
-    from dagyard import backups
+    from dagyard.backups import manifest
 
-    backups.put_keys(folder, data, keys or folder / "keys.json")
+    manifest.put_keys(folder, data, keys or folder / "keys.json")
     with _django(data, migrated=False):
-        click.echo(backups.restore(folder.resolve()))
+        from dagyard.backups import copying
+
+        click.echo(copying.restore(folder.resolve()))
 
 
 @click.command(hidden=True, context_settings={"ignore_unknown_options": True})

@@ -7,7 +7,7 @@ import subprocess
 
 import pytest
 
-from support import DAGYARD
+from support import DAGYARD, SHELL, Run, says
 
 
 @pytest.fixture
@@ -91,3 +91,49 @@ def test_variables_connections_and_pools(dagyard, shop):
     assert json.loads(dagyard("pools get wide --json"))["slots"] == -1
     dagyard("pools delete wide")
     assert "There is no pool wide" in dagyard("pools delete wide", 1)
+
+
+def test_a_test_runs_one_task_and_records_nothing_and_run_records_it(dagyard, shop):
+    shop.set("api_key", "hunter2-secret")
+    shop.deploy("""
+        from airflow.sensors.time_delta import TimeDeltaSensorAsync
+        from airflow.sensors.filesystem import FileSensor
+        with DAG("three", schedule="@daily", start_date=datetime(2026, 1, 1), end_date=datetime(2026, 1, 1), catchup=False, params={"n": 1}):
+            @task
+            def second(test_mode=None, ds=None, params=None, ti=None):
+                ti.xcom_push("own", "mine")
+                print("saw", test_mode, ds, params["n"], ti.xcom_pull("first"), ti.xcom_pull("second", key="own"), Variable.get("api_key"))
+                return 1 / params["n"]
+            task(lambda: "one", task_id="first")() >> second() >> BashOperator(task_id="third", bash_command="exit 3")
+            TimeDeltaSensorAsync(task_id="defers", delta=timedelta(0))
+            FileSensor(task_id="pokes", filepath="/data/none", mode="reschedule", poke_interval=0.1, timeout=0.3)
+    """)
+    assert "saw True 2025-03-01 4 None mine ***\n*** It returned 0.25" in dagyard(
+        """tasks test three second 2025-03-01 -t '{"n": 4}'"""
+    )
+    assert "exited with code 3" in dagyard("test three third -1", 1)
+    assert "no task fourth" in dagyard("test three fourth", 1)
+    dagyard("tasks test three defers 2025-03-01")
+    assert "AirflowSensorTimeout" in dagyard("tasks test three pokes", 1)
+    assert shop.runs("three") == []
+
+    shop.unpause("three")
+    assert "saw False 2025-03-01 1 one mine ***" in dagyard("run three second 2025-03-01")
+    run = Run(shop, "three", "manual__2025-03-01T00:00:00+00:00").wait()
+    assert [name for name, state in run.states().items() if state != "skipped"] == ["first", "second"]
+    before = run.tasks()
+    assert "saw True 2025-03-01 1 one mine" in dagyard("test three second 2025-03-01")
+    assert run.tasks() == before
+    assert "exited with code 3" in dagyard("tasks run three third 2025-03-01", 1)
+
+
+def test_a_tasks_script_has_an_airflow_command(project):
+    project.deploy({"dags/shell.py": SHELL, "dags/talk.py": says("hi")}).set("db_password", "hunter2-secret")
+    script = """set -e; airflow variables set a 1; airflow variables -s b "$(airflow variables get a)2"; airflow variables delete a
+        env -i bash -c 'airflow variables get db_password'; setsid -w airflow dags trigger talk -r asked -c '{"n": 1}'
+        airflow variables export /data/all.json; airflow variables import /data/all.json; airflow db clean || airflow variables get a || true
+        python -c 'from airflow.models import Variable; print(Variable.get("b"), end=" ")'; echo $(airflow variables list; airflow list_dags)"""
+    run = project.shell(script).succeeded()
+    assert (run.xcom("run"), project.runs("talk")[0]["conf"]) == ("12 b db_password shell talk", {"n": 1})
+    assert "\n***\nasked\nairflow db: there is no such command here" in run.log("run")
+    assert "airflow: The Variable a does not exist." in run.log("run")

@@ -6,7 +6,6 @@ lock, so every file that the dump names is still there to copy, but for a projec
 
 from __future__ import annotations
 
-import hashlib
 import json
 import os
 import shutil
@@ -14,27 +13,18 @@ import subprocess
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
-from importlib.metadata import version
 from pathlib import Path
-from typing import Any
 
 import psycopg
 from django.conf import settings
 from django.core.files import File
 
 from dagyard import db
-from dagyard.config import DataFolder
+from dagyard.backups import manifest
 from dagyard.embedded import toolchain
 from dagyard.errors import StartError
 from dagyard.storage import KEEP_FILES, store
 from dagyard_sandbox import folders
-
-_FORMAT = 1
-_MANIFEST = "backup.json"  # Written last, so a folder without it is not whole.
-
-
-def _fingerprint(master_key: str) -> str:
-    return hashlib.sha256(f"fingerprint {master_key}".encode()).hexdigest()[:16]
 
 
 def _postgres(program: str, *arguments: str | Path) -> None:
@@ -79,8 +69,7 @@ def make(folder: Path, *, with_keys: bool) -> str:
             (folder / "keys.json").write_text(json.dumps(keys))
         db.query("SELECT 1")  # It fails if the connection, and with it the lock, was lost on the way.
         os.sync()
-        facts = {"format": _FORMAT, "release": version("dagyard"), "made_at": began, "files": count}
-        (folder / _MANIFEST).write_text(json.dumps(facts | {"master_key": _fingerprint(keys["master_keys"][0])}))
+        manifest.write(folder, made_at=began, files=count, keys=keys)
         os.sync()
     about_the_key = (
         "It includes the master key, so whoever has it can read every secret."
@@ -89,33 +78,6 @@ def make(folder: Path, *, with_keys: bool) -> str:
         "somewhere else."
     )
     return f"{folder} holds the database as of {began}, {count:,} stored files and the disks.\n{about_the_key}"
-
-
-def _manifest(folder: Path) -> dict[str, Any]:
-    try:
-        facts = dict(json.loads((folder / _MANIFEST).read_text()))
-    except (OSError, ValueError):
-        raise StartError(f"{folder} has no {_MANIFEST}, so it is not a backup, or was never finished.") from None
-    if facts["format"] > _FORMAT:
-        raise StartError(f"Dagyard {facts['release']} made this backup, in a newer format. Restore it with that.")
-    if (found := sum(path.is_file() for path in (folder / "storage").rglob("*"))) < facts["files"]:
-        raise StartError(f"{folder} is not whole: it has {found:,} of its {facts['files']:,} stored files.")
-    return facts
-
-
-def put_keys(folder: Path, data: DataFolder, file: Path) -> None:
-    """Before anything else, since Django reads them as it loads."""
-    wanted = _manifest(folder)["master_key"]
-    try:
-        keys = json.loads(file.read_bytes())
-        fits = wanted in map(_fingerprint, keys["master_keys"]) and keys["secret_key"]
-    except (OSError, ValueError, KeyError, TypeError):
-        raise StartError("The backup needs its master key. Give --keys the keys.json of the old data folder.") from None
-    if not fits:
-        raise StartError(f"{file} does not hold the master key that this backup was made under.")
-    if data.keys() not in ({}, keys):
-        raise StartError(f"{data.shared} is in use. Restore into a new or empty folder.")
-    data.prepare(keys)
 
 
 def restore(folder: Path) -> str:
@@ -135,6 +97,6 @@ def restore(folder: Path) -> str:
         draft.rename(disks)
         db.query("ANALYZE")
     return (
-        f"Restored as of {_manifest(folder)['made_at']}. Once it is started, schedules go on from then, "
+        f"Restored as of {manifest.read(folder)['made_at']}. Once it is started, schedules go on from then, "
         "so first stop the service that it came from."
     )

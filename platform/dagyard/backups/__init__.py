@@ -1,0 +1,1 @@
+"""`dagyard admin backup` and `restore`."""
