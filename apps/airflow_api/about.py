@@ -17,7 +17,9 @@ from dagyard import health
 from dagyard.api import validated
 from dagyard.errors import NoMeaningError
 
-_MEMBERS = "People and their roles belong to the organization, and are on its Members page."
+_MEMBERS = (
+    "People and their roles belong to the organization, and are on its Members page, or at /members in Dagyard's API."
+)
 ALTERNATIVES = {
     "users": _MEMBERS,
     "roles": _MEMBERS,
@@ -27,6 +29,8 @@ ALTERNATIVES = {
     "providers": "A deployment lists its packages: see /deployments in Dagyard's API.",
     "jobs": "A project has no scheduler of its own. /monitor/health says whether the service is well.",
     "dagBundles": "A project's files are its deployments: see /deployments in Dagyard's API.",
+    "auth": "A client needs no session: it sends a token, which /auth/token beside /api also takes as a password.",
+    "externalLogUrl": "Logs are kept here, and nowhere else: see the task instance's /logs.",
 }
 
 

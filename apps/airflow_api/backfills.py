@@ -9,7 +9,7 @@ from rest_framework import serializers
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from apps.airflow_api.base import AirflowView, Json
+from apps.airflow_api.base import AirflowView, Json, Unsupported
 from apps.airflow_api.filters import equal
 from apps.dags.models import Dag
 from apps.dags.selectors import dag_get
@@ -28,6 +28,7 @@ class NewBackfill(serializers.Serializer[Any]):
     reprocess_behavior = serializers.ChoiceField(Backfill.Reprocess.values, default="none")
     max_active_runs = serializers.IntegerField(min_value=1, max_value=limits.INTEGER, default=10)
     run_on_latest_version = serializers.BooleanField(allow_null=True, default=None)
+    drain_dag = Unsupported(False)
 
 
 class _Backfills(AirflowView):
@@ -63,6 +64,7 @@ class _Backfills(AirflowView):
 
 
 class BackfillList(_Backfills):
+    events = {"POST": "create_backfill"}
     filters = {"dag_id": equal("dag__dag_id")}
     orders = {"id": "pk"}
 

@@ -3,28 +3,31 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from datetime import UTC, datetime
 from typing import Any, ClassVar, TypeVar
 
-from django.db.models import F, Model, Q, QuerySet
+from django.db.models import Model, Q, QuerySet
 from django.http import HttpRequest, QueryDict
 from django.http.response import HttpResponseBase
 from rest_framework import serializers
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from apps.airflow_api.filters import Filter, listed, parse
+from apps.airflow_api.cursors import ordered, page_at
+from apps.airflow_api.filters import Filter, listed, parse, texts_matching
+from apps.audit.services import note_subject
 from apps.projects.access import ProjectAPIView
 from apps.runs.models import TaskInstance
 from apps.runs.selectors import instance_get, run_get
+from dagyard.api import Json
 from dagyard.errors import InvalidError
 from dagyard_core.wire import check_partition_key
 
 M = TypeVar("M", bound=Model)
-Json = dict[str, Any]
 
 PAGE_LIMIT = 100
+_MOST_COUNTED = 50_000  # Beside a cursor, which is for lists too long to count.
 
 
 def nulls(names: str) -> Json:
@@ -87,11 +90,14 @@ class AirflowView(ProjectAPIView):
     parameters: ClassVar[tuple[str, ...]] = ()
     filters: ClassVar[Mapping[str, Filter]] = {}
     orders: ClassVar[Mapping[str, str]] = {}  # The first is the default.
+    events: ClassVar[Mapping[str, str]] = {}  # By method, what the event log calls a change.
     v1: bool
     query: QueryDict
 
     def dispatch(self, request: HttpRequest, *args: Any, **kwargs: Any) -> HttpResponseBase:
-        self.v1 = kwargs.pop("api") == 1
+        self.v1, self._cursors = kwargs.pop("api") == 1, Json()
+        if event := self.events.get(request.method or ""):
+            note_subject(request, event=event)
         return super().dispatch(request, *args, **kwargs)
 
     def initial(self, request: Request, *args: Any, **kwargs: Any) -> None:
@@ -179,14 +185,29 @@ class AirflowView(ProjectAPIView):
     def rows(self, rows: QuerySet[M]) -> tuple[list[M], int]:
         """Those of the page that was asked for, and how many there are in all."""
         rows, window = self.filtered(rows), self._window()
-        order = [F(column).desc() if descends else F(column).asc() for column, descends in self._order()]
-        found = list(rows.order_by(*order, "pk")[window])
+        order = [*self._order(), ("pk", False)]
+        if (cursor := self.query.get("cursor")) is not None:
+            found, cursors = page_at(rows, order, cursor, window.stop - window.start)
+            self._cursors = cursors | {"total_entries_limit": _MOST_COUNTED}
+            return found, rows[:_MOST_COUNTED].count()
+        found = list(ordered(rows, order)[window])
         is_last = len(found) < window.stop - window.start and (found or not window.start)
         return found, window.start + len(found) if is_last else rows.count()
 
+    def collection(self, key: str, described: list[Json], total: int) -> Response:
+        return Response({key: described, "total_entries": total, **self._cursors})
+
     def page(self, key: str, rows: QuerySet[M], describe: Callable[[M], Json]) -> Response:
         found, total = self.rows(rows)
-        return Response({key: [self.chosen(describe(row)) for row in found], "total_entries": total})
+        return self.collection(key, [self.chosen(describe(row)) for row in found], total)
+
+    def matching(self, stem: str, texts: Iterable[str]) -> set[str]:
+        """The texts that `stem_pattern` and `stem_prefix_pattern` let through, for what is in no table."""
+        found = set(texts)
+        for name in (f"{stem}_pattern", f"{stem}_prefix_pattern"):
+            if name in self.query:
+                found = texts_matching(name, self.query.getlist(name), found)
+        return found
 
     def in_order(self, described: list[Json]) -> list[Json]:
         """For a list that is no table, whose `orders` name its fields."""

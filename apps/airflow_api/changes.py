@@ -10,15 +10,17 @@ from rest_framework import serializers
 from rest_framework.request import Request
 from rest_framework.response import Response
 
+from apps.accounts.permissions import DEVELOP
 from apps.airflow_api.base import Json, Note, Unsupported, note_field
-from apps.airflow_api.instances import InstanceView
+from apps.airflow_api.instances import InstanceView, tasks_of_group
 from apps.airflow_api.runs import describe_run
 from apps.dags.selectors import current_version, dag_get
+from apps.runs.deleting import instances_delete
 from apps.runs.editing import Selection, Target, instances_clear, instances_mark, runs_around
 from apps.runs.models import DagRun, TaskInstance
 from apps.runs.selectors import instance_get, run_get
 from dagyard.api import validated
-from dagyard.errors import InvalidError
+from dagyard.errors import ConflictError, InvalidError
 from dagyard_core.states import FAILURES, TaskState
 
 _MARKS = ["success", "failed", "skipped"]
@@ -62,7 +64,8 @@ class Clearing(_Reach, RunClearing):
     # A cleared task in a run that stayed finished would never start, so runs are always reset.
     reset_dag_runs = serializers.BooleanField(default=True)
     task_group_id = serializers.CharField(allow_null=True, default=None)
-    prevent_running_task = Unsupported(False)
+    prevent_running_task = serializers.BooleanField(default=False)
+    task_instance_ids, whole_expansion_ids = Unsupported([]), Unsupported([])
     keep_task_state = Unsupported(False)
     include_later_loop_iterations = Unsupported(True)
 
@@ -71,6 +74,7 @@ class Marking(_Reach):
     new_state = serializers.ChoiceField(_MARKS, required=False, allow_null=True)
     note = note_field()
     dry_run = serializers.BooleanField(required=False)
+    region_id, region_index = Unsupported(), Unsupported()
 
 
 class MarkingByName(_Reach):
@@ -95,39 +99,68 @@ def _annotate(instances: list[TaskInstance], note: str | None) -> None:
         each.note = note
 
 
-def _mark(run: DagRun, target: Target, body: Json, *, dry_run: bool) -> list[TaskInstance]:
-    selection = Selection([target], body["include_upstream"], body["include_downstream"])
+def _mark(run: DagRun, targets: list[Target], body: Json, *, dry_run: bool) -> list[TaskInstance]:
+    selection = Selection(targets, bool(body.get("include_upstream")), bool(body.get("include_downstream")))
     state = TaskState(body["new_state"])
     return instances_mark(dag=run.dag, runs=_around(run, body), selection=selection, state=state, dry_run=dry_run)
 
 
-class MarkPreview(InstanceView):
+def instances_change(
+    own: list[TaskInstance], targets: list[Target], body: Json, *, has_note: bool, dry_run: bool
+) -> list[TaskInstance]:
+    """Marks the targets, and sets the note of their `own` instances. Returns those that change."""
+    if not (body.get("new_state") or has_note):
+        raise InvalidError("Give a new_state or a note.")
+    changed = _mark(own[0].run, targets, body, dry_run=dry_run) if body.get("new_state") else []
+    if has_note and not dry_run:
+        _annotate([*own, *(each for each in changed if each in own)], body["note"])
+    return changed if changed or dry_run else own
+
+
+def runs_clear(runs: list[DagRun], body: Json) -> list[TaskInstance]:
+    """They are of one DAG."""
+    rows = DagRun.objects.filter(pk__in=[run.pk for run in runs])
+    selection = Selection(states=FAILURES if body["only_failed"] else None)
+    instances = instances_clear(dag=runs[0].dag, runs=rows, selection=selection, **_options(body))
+    if body.get("note") is not None and not body["dry_run"]:
+        rows.update(note=body["note"])
+    return instances
+
+
+class MarkingView(InstanceView):
     parameters = ("map_index", "update_mask")
     is_dry = True
 
+    def change(self, own: list[TaskInstance], targets: list[Target]) -> list[TaskInstance]:
+        change = self.masked(body := validated(Marking, self.request))
+        has_note = change.get("note") is not None or ("note" in change and "update_mask" in self.query)
+        body["new_state"], dry_run = change.get("new_state"), self.is_dry or body.get("dry_run", self.v1)
+        return instances_change(own, targets, body, has_note=has_note, dry_run=dry_run)
+
+
+class MarkPreview(MarkingView):
     def patch(self, request: Request, dag_id: str, run_id: str, task_id: str, map_index: int | None = None) -> Response:
-        run, body = run_get(self.project, dag_id, run_id), validated(Marking, request)
-        change, dry_run = self.masked(body), self.is_dry or body.get("dry_run", self.v1)
+        run = run_get(self.project, dag_id, run_id)
         if "map_index" in self.query:
             map_index = self.number("map_index", -1, minimum=-1)
         own = list(run.instances.filter(task_id=task_id)) if map_index is None and not self.v1 else []
         own = own or [instance_get(run, task_id, -1 if map_index is None else map_index)]
-        has_note = change.get("note") is not None or ("note" in change and "update_mask" in self.query)
-        if not (change.get("new_state") or has_note):
-            raise InvalidError("Give a new_state or a note.")
-        changed = _mark(run, (task_id, map_index), body, dry_run=dry_run) if change.get("new_state") else []
-        if has_note and not dry_run:
-            _annotate([*own, *(each for each in changed if each in own)], change["note"])
-        if self.v1:
-            return self.one(instance_get(run, task_id, own[0].map_index))
-        return self.listing(changed if changed or dry_run else own)
+        changed = self.change(own, [(task_id, map_index)])
+        return self.one(instance_get(run, task_id, own[0].map_index)) if self.v1 else self.listing(changed)
 
 
 class InstanceDetail(MarkPreview):
+    events = {"PATCH": "patch_task_instance", "DELETE": "delete_task_instance"}
     is_dry = False
 
     def get(self, request: Request, dag_id: str, run_id: str, task_id: str, map_index: int | None = None) -> Response:
         return self.one(self.instance_at(dag_id, run_id, task_id, map_index))
+
+    def delete(self, request: Request, **names: Any) -> Response:
+        instance = self.instance_at(**names)
+        self.standing.require(DEVELOP)
+        instances_delete([instance])
+        return Response({})
 
 
 class InstanceNote(InstanceView):
@@ -144,10 +177,12 @@ class MarkByName(InstanceView):
         which = {"run_id": body["dag_run_id"]} if "dag_run_id" in body else {"logical_date": body["execution_date"]}
         if not (run := dag.runs.filter(**which, instances__task_id=body["task_id"]).first()):
             raise Http404(f"The DAG {dag_id} has no such run with a task {body['task_id']}.")
-        return self.listing(_mark(run, (body["task_id"], None), body, dry_run=body["dry_run"]))
+        return self.listing(_mark(run, [(body["task_id"], None)], body, dry_run=body["dry_run"]))
 
 
 class Clear(InstanceView):
+    events = {"POST": "post_clear_task_instances"}
+
     def post(self, request: Request, dag_id: str) -> Response:
         dag, body = dag_get(self.project, dag_id), validated(Clearing, request)
         if body["only_failed"] and body["only_running"]:
@@ -162,11 +197,7 @@ class Clear(InstanceView):
         states = FAILURES if body["only_failed"] else {TaskState.RUNNING} if body["only_running"] else None
         targets = body["task_ids"]
         if group := body["task_group_id"]:
-            if not (
-                inside := [(task.task_id, None) for task in current_version(dag).spec.tasks if group in task.groups]
-            ):
-                raise Http404(f"The DAG {dag_id} has no task group {group}.")
-            targets = [*(targets or ()), *inside]
+            targets = [*(targets or ()), *((task_id, None) for task_id in tasks_of_group(current_version(dag), group))]
         selection = Selection(
             targets,
             body["include_upstream"],
@@ -174,6 +205,10 @@ class Clear(InstanceView):
             states,
             follows_markers=body["include_subdags"],
         )
+        if body["prevent_running_task"] and not body["dry_run"]:
+            reached = instances_clear(dag=dag, runs=runs, selection=selection, dry_run=True)
+            if running := [str(each) for each in reached if each.lease]:
+                raise ConflictError(f"Nothing was cleared, since these are running: {', '.join(running[:20])}.")
         cleared = instances_clear(dag=dag, runs=runs, selection=selection, **_options(body))
         if body.get("note") is not None and not body["dry_run"]:
             _annotate(cleared, body["note"])
@@ -181,12 +216,11 @@ class Clear(InstanceView):
 
 
 class ClearRun(InstanceView):
+    events = {"POST": "clear_dag_run"}
+
     def post(self, request: Request, dag_id: str, run_id: str) -> Response:
         run, body = run_get(self.project, dag_id, run_id), validated(RunClearing, request)
-        selection = Selection(states=FAILURES if body["only_failed"] else None)
-        instances = instances_clear(dag=run.dag, runs=_around(run, body), selection=selection, **_options(body))
+        instances = runs_clear([run], body)
         if body["dry_run"]:
             return self.listing(instances)
-        if body.get("note") is not None:
-            DagRun.objects.filter(pk=run.pk).update(note=body["note"])
         return Response(describe_run(self, run_get(self.project, dag_id, run_id)))

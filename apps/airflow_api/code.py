@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from django.db import transaction
 from django.db.models import QuerySet
+from django.db.models.functions import Now
 from django.http import Http404, HttpResponse
 from django.utils.http import urlsafe_base64_decode
 from rest_framework import serializers
@@ -11,11 +13,13 @@ from rest_framework.response import Response
 
 from apps.airflow_api.base import AirflowView, Json, named, nulls
 from apps.airflow_api.dags import BUNDLE, describe_version, file_token, time_delta
-from apps.airflow_api.filters import compared, equal, patterns
+from apps.airflow_api.filters import compared, equal, of_commit, only, patterns
 from apps.airflow_api.logs import ErrorsAreJson
 from apps.dags.models import Dag, DagVersion
 from apps.dags.selectors import Version, current_version, dag_get, version_get
 from apps.deployments.models import DagFile, Deployment
+from apps.jobs.models import Job
+from apps.jobs.services import job_request
 from dagyard_core.limits import MB
 from dagyard_core.spec import TaskSpec
 from dagyard_core.wire import HOME
@@ -23,7 +27,7 @@ from dagyard_core.wire import HOME
 _SOURCE_BYTES = 20 * MB
 
 
-class _Versioned(AirflowView):
+class VersionedView(AirflowView):
     def version(self, dag_id: str, number: int | None = None) -> Version:
         dag, number = dag_get(self.project, dag_id), self.number("version_number", -1) if number is None else number
         if number < 0:
@@ -34,7 +38,11 @@ class _Versioned(AirflowView):
 
 
 class VersionList(AirflowView):
-    filters = {"version_number": compared("deployment__number", serializers.IntegerField)}
+    filters = {
+        "version_number": compared("deployment__number", serializers.IntegerField),
+        "bundle_name": only(BUNDLE),
+        "bundle_version": of_commit("deployment"),
+    }
     orders = {"id": "pk", "version_number": "deployment__number"}
 
     def get(self, request: Request, dag_id: str) -> Response:
@@ -44,12 +52,12 @@ class VersionList(AirflowView):
         return self.page("dag_versions", versions, lambda row: describe_version(self, version_get(row.pk)))
 
 
-class VersionDetail(_Versioned):
+class VersionDetail(VersionedView):
     def get(self, request: Request, dag_id: str, number: int) -> Response:
         return Response(describe_version(self, self.version(dag_id, number)))
 
 
-class _Tasks(_Versioned):
+class _Tasks(VersionedView):
     def describe(self, task: TaskSpec) -> Json:
         same = "task_id depends_on_past wait_for_downstream retries queue pool pool_slots priority_weight weight_rule"
         common = {name: getattr(task, name) for name in same.split()} | {
@@ -93,15 +101,34 @@ class TaskDetail(_Tasks):
         return Response(self.describe(task))
 
 
-class Source(_Versioned):
+def _path_of(token: str) -> str:
+    try:
+        return urlsafe_base64_decode(token).decode().replace("\0", "")
+    except ValueError:
+        raise Http404("That is not a file_token.") from None
+
+
+class Reparse(AirflowView):
+    events = {"PUT": "reparse_dag_file"}
+
+    @transaction.atomic
+    def put(self, request: Request, token: str) -> Response:
+        self.project.lock()
+        files = DagFile.objects.filter(deployment__status=Deployment.Status.ACTIVE, path=_path_of(token))
+        if not files.update(reparse_at=Now()):
+            raise Http404("No deployed file has that file_token.")
+        job_request(project_id=self.project.pk, kind=Job.Kind.REPARSE, subject=self.project.pk)
+        return Response(None if self.v1 else {}, 201)
+
+
+class Source(VersionedView):
     parameters = ("version_number",)
     content_negotiation_class = ErrorsAreJson
 
     def of_file(self, token: str) -> Version:
-        try:
-            return current_version(Dag.objects.filter(file=urlsafe_base64_decode(token).decode().replace("\0", ""))[0])
-        except (ValueError, IndexError):
-            raise Http404("No DAG has that file_token.") from None
+        if not (dag := Dag.objects.filter(file=_path_of(token)).first()):
+            raise Http404("No DAG has that file_token.")
+        return current_version(dag)
 
     def get(self, request: Request, name: str) -> HttpResponse:
         version = self.of_file(name) if self.v1 else self.version(name)
@@ -128,7 +155,7 @@ class _ImportErrors(AirflowView):
 
 
 class ImportErrorList(_ImportErrors):
-    filters = {**patterns(filename="path"), "filename": equal("path")}
+    filters = {**patterns(filename="path"), "filename": equal("path"), "bundle_name": only(BUNDLE)}
     orders = {"id": "pk", "import_error_id": "pk", "filename": "path", "timestamp": "parsed_at"}
 
     def get(self, request: Request) -> Response:

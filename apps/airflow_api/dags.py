@@ -12,16 +12,30 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from apps.accounts.permissions import DEVELOP
-from apps.airflow_api.base import AirflowView, Json, Unsupported, nulls
-from apps.airflow_api.filters import any_of, compared, holding, listed, one_of, parse, patterns
-from apps.assets.models import Subscription
+from apps.airflow_api.base import AirflowView, Json, nulls
+from apps.airflow_api.bulk import OneByOne
+from apps.airflow_api.filters import (
+    any_of,
+    compared,
+    holding,
+    listed,
+    of_commit,
+    one_of,
+    only,
+    patterns,
+    ranges,
+    tagged,
+    whether,
+)
+from apps.airflow_api.models import Favorite
+from apps.assets.models import Asset, Subscription
 from apps.dags.models import Dag
-from apps.dags.selectors import Version, current_version, dag_get
+from apps.dags.selectors import Version, current_version, dag_get, version_get
 from apps.dags.services import dag_set_paused
 from apps.runs.deleting import dag_delete
 from apps.runs.models import ACTIVE_RUN_STATES, DagRun
 from dagyard.api import validated
-from dagyard.errors import InvalidError
+from dagyard.errors import ConflictError, InvalidError
 from dagyard_core.spec import AssetCondition, ParamSpec, ScheduleSpec
 from dagyard_core.states import RunState
 from dagyard_core.wire import HOME
@@ -31,8 +45,19 @@ _PERIODIC = ("interval", "trigger", "custom", "events")
 
 
 class DagChange(serializers.Serializer[Any]):
-    is_paused = serializers.BooleanField()
-    scheduling_state = Unsupported()
+    is_paused = serializers.BooleanField(required=False, allow_null=True)
+    scheduling_state = serializers.ChoiceField(["active", "paused"], required=False, allow_null=True)
+
+
+class _NamedDag(DagChange):
+    dag_id = serializers.CharField()
+
+
+def _pauses(change: Json) -> bool:
+    state = change.get("scheduling_state")
+    if len(wishes := {change.get("is_paused"), state and state == "paused"} - {None}) != 1:
+        raise InvalidError("Give is_paused or scheduling_state. If both are given, they must agree.")
+    return bool(wishes.pop())
 
 
 def time_delta(seconds: float | None) -> Json | None:
@@ -127,18 +152,41 @@ class DagView(AirflowView):
         }
 
 
-def _has_asset_schedule(name: str, values: list[str]) -> Q:
-    subscribes = Q(Exists(Subscription.objects.filter(dag=OuterRef("pk"))))
-    return subscribes if parse(serializers.BooleanField(), name, values[-1]) else ~subscribes
+def _awaits(name: str, values: list[str]) -> Q:
+    assets = Asset.objects.filter(Q(name__icontains=values[-1]) | Q(uri__icontains=values[-1]))
+    keys = [key for asset in assets for key in asset.keys]
+    return Q(pk__in=Subscription.objects.filter(key__in=keys).values("dag"))
+
+
+def _is_scheduled() -> Q:
+    specs = {pk: version_get(version).spec for pk, version in Dag.objects.values_list("pk", "version")}
+    return Q(pk__in=[pk for pk, spec in specs.items() if spec.schedule.kind != "never" or spec.assets])
+
+
+def _of_last_run(column: str) -> Subquery:
+    return Subquery(DagRun.objects.filter(dag=OuterRef("pk")).order_by("-pk").values(column)[:1])
 
 
 class DagList(DagView):
-    parameters = ("only_active", "exclude_stale", "tags", "tags_match_mode", "fields", "update_mask")
+    # A DAG passes these if one of its runs passes them all.
+    _OF_RUNS = {
+        "dag_run_state": one_of("state", RunState),
+        **ranges(dag_run_start_date="started_at", dag_run_end_date="ended_at"),
+    }
+    events = {"PATCH": "patch_dags"}
+    parameters = (
+        *("only_active", "exclude_stale", "tags", "tags_match_mode", "is_favorite", "fields", "update_mask"),
+        *_OF_RUNS,
+    )
     filters = {
         **patterns(dag_id="dag_id", dag_display_name="display_name"),
         "paused": compared("is_paused", serializers.BooleanField),
         "has_import_errors": compared("has_import_error", serializers.BooleanField),
-        "has_asset_schedule": _has_asset_schedule,
+        "has_asset_schedule": whether(lambda: Exists(Subscription.objects.filter(dag=OuterRef("pk")))),
+        "is_scheduled": whether(_is_scheduled),
+        "asset_dependency": _awaits,
+        "bundle_name": only(BUNDLE),
+        "bundle_version": of_commit("version__deployment"),
         "owners": lambda _, values: any_of(holding("owners", listed(values))),
         "last_dag_run_state": one_of("last_state", RunState),
     }
@@ -151,30 +199,34 @@ class DagList(DagView):
     }
 
     def dags(self) -> QuerySet[Dag]:
-        dags, tagged = Dag.objects.all(), holding("tags", listed(self.query.getlist("tags")))
+        dags = Dag.objects.filter(tagged("tags", self.query))
         if self.flag("only_active", True) and self.flag("exclude_stale", True):
             dags = dags.filter(is_active=True)
-        mode = parse(
-            serializers.ChoiceField(["any", "all"]), "tags_match_mode", self.query.get("tags_match_mode", "any")
-        )
-        last = DagRun.objects.filter(dag=OuterRef("pk")).order_by("-pk")[:1]
-        return dags.filter(any_of(tagged) if mode == "any" else Q(*tagged)).alias(
-            last_state=Subquery(last.values("state")), last_start=Subquery(last.values("started_at"))
-        )
+        if "is_favorite" in self.query:
+            favorite = Q(pk__in=Favorite.objects.filter(user=self.standing.user).values("dag"))
+            dags = dags.filter(favorite if self.flag("is_favorite", True) else ~favorite)
+        if of_runs := [
+            each(name, self.query.getlist(name)) for name, each in self._OF_RUNS.items() if name in self.query
+        ]:
+            dags = dags.filter(Exists(DagRun.objects.filter(*of_runs, dag=OuterRef("pk"))))
+        if "order_by" in self.query or "last_dag_run_state" in self.query:  # Building them costs more than the query.
+            dags = dags.alias(last_state=_of_last_run("state"), last_start=_of_last_run("started_at"))
+        return dags
 
     def get(self, request: Request) -> Response:
         return self.page("dags", self.dags(), self.describe)
 
     def patch(self, request: Request) -> Response:
-        change = self.masked(validated(DagChange, request))
+        paused = _pauses(self.masked(validated(DagChange, request)))
         if not (self.query.get("dag_id_pattern") or self.query.get("dag_id_prefix_pattern")):
             raise InvalidError("Say which DAGs with dag_id_pattern. For all of them, it is ~.")
         found, total = self.rows(self.dags())
-        changed = [self.describe(dag_set_paused(dag=dag, paused=change["is_paused"])) for dag in found]
+        changed = [self.describe(dag_set_paused(dag=dag, paused=paused)) for dag in found]
         return Response({"dags": changed, "total_entries": total})
 
 
 class DagDetail(DagView):
+    events = {"PATCH": "patch_dag", "DELETE": "delete_dag"}
     parameters = ("update_mask", "fields")
 
     def get(self, request: Request, dag_id: str) -> Response:
@@ -182,12 +234,35 @@ class DagDetail(DagView):
 
     def patch(self, request: Request, dag_id: str) -> Response:
         dag, change = dag_get(self.project, dag_id), self.masked(validated(DagChange, request))
-        return Response(self.describe(dag_set_paused(dag=dag, paused=change["is_paused"])))
+        return Response(self.describe(dag_set_paused(dag=dag, paused=_pauses(change))))
 
     def delete(self, request: Request, dag_id: str) -> Response:
         dag = dag_get(self.project, dag_id)
         self.standing.require(DEVELOP)
         dag_delete(dag)
+        return Response(status=204)
+
+
+class DagBulk(OneByOne[Dag], DagDetail):  # type: ignore[misc]
+    """Its other methods serve a DAG that is named `bulk`."""
+
+    events = {**DagDetail.events, "PATCH": "bulk_dags"}
+    body, name, actions = _NamedDag, "dag_id", ("update",)
+
+    def find(self, fields: Json) -> Dag:
+        return dag_get(self.project, fields["dag_id"])
+
+    def store(self, key: str, fields: Json) -> None:
+        dag_set_paused(dag=self.found[key], paused=_pauses(fields))
+
+
+class Favoring(AirflowView):
+    def post(self, request: Request, dag_id: str, action: str) -> Response:
+        which: Json = {"project": self.project, "user": self.standing.user, "dag": dag_get(self.project, dag_id)}
+        if action == "favorite":
+            Favorite.objects.get_or_create(**which)
+        elif not Favorite.objects.filter(**which).delete()[0]:
+            raise ConflictError(f"The DAG {dag_id} is not one of your favorites.")
         return Response(status=204)
 
 
@@ -215,6 +290,7 @@ class DagDetails(DagView):
         if not self.v1:
             fields |= {
                 "default_args": None,
+                "is_favorite": Favorite.objects.filter(dag=dag, user=self.standing.user).exists(),
                 "dag_run_timeout": None
                 if spec.timeout is None
                 else duration_iso_string(timedelta(seconds=spec.timeout)),
@@ -225,11 +301,12 @@ class DagDetails(DagView):
 
 
 class TagList(AirflowView):
+    parameters = ("tag_name_pattern", "tag_name_prefix_pattern")
     orders = {"name": "name"}
 
     def get(self, request: Request) -> Response:
         tags = {tag for some in Dag.objects.values_list("tags", flat=True).distinct() for tag in some}
-        response = self.page_of("tags", [{"name": tag} for tag in tags])
+        response = self.page_of("tags", [{"name": tag} for tag in self.matching("tag_name", tags)])
         return Response(response.data | {"tags": [each["name"] for each in response.data["tags"]]})
 
 

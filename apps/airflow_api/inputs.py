@@ -13,7 +13,7 @@ from rest_framework.response import Response
 from apps.accounts.models import User
 from apps.airflow_api.base import Json, named
 from apps.airflow_api.dags import describe_param
-from apps.airflow_api.filters import compared, one_of, parse
+from apps.airflow_api.filters import compared, inside, like, one_of, patterns, ranges, whether
 from apps.airflow_api.instances import InstanceView
 from apps.runs import inputs
 from apps.runs.models import InputRequest
@@ -28,11 +28,22 @@ class Answer(serializers.Serializer[Any]):
     request_created_at = serializers.DateTimeField(allow_null=True, default=None)
 
 
-def _answered(name: str, values: list[str]) -> Q:
-    return Q(answer__isnull=not parse(serializers.BooleanField(), name, values[-1]))
+_INSIDE = {
+    "subject": inside("question", "subject"),
+    "body": inside("question", "body"),
+    "responded_at": inside("answer", "responded_at"),
+    "responded_by_user_id": inside("answer", "responded_by_user", "id"),
+    "responded_by_user_name": inside("answer", "responded_by_user", "name"),
+}
 
 
 class _Inputs(InstanceView):
+    def asked(self, **names: Any) -> InputRequest:
+        instance = self.instance_at(**names)
+        if not (found := InputRequest.objects.filter(instance=instance).first()):
+            raise Http404(f"The task {instance} has asked nothing.")
+        return found
+
     def describe_request(self, request: InputRequest) -> Json:
         question = inputs.question_of(request)
         params = {name: describe_param(each) for name, each in question.params.items()}
@@ -48,24 +59,41 @@ class _Inputs(InstanceView):
 
 class InputList(_Inputs):
     filters = {
-        "response_received": _answered,
+        "response_received": whether(lambda: Q(answer__isnull=False)),
         "state": one_of("instance__state"),
         "task_id": one_of("instance__task_id"),
         "map_index": compared("instance__map_index", serializers.IntegerField),
+        **{name: one_of(name) for name in ("responded_by_user_id", "responded_by_user_name")},
+        **{f"{name}_search": like(name) for name in ("subject", "body")},
+        **patterns(dag_id="instance__run__dag__dag_id", task_id="instance__task_id"),
+        **ranges(created_at="created_at"),
     }
-    orders = {"ti_id": "instance", "created_at": "created_at"}
+    orders = {
+        "ti_id": "instance",
+        **{name: name for name in ("created_at", *_INSIDE)},
+        **{name: f"instance__run__{name}" for name in ("run_id", "run_after")},
+        **{f"task_instance_{name}": f"instance__{name}" for name in ("operator", "state")},
+        "dag_id": "instance__run__dag__dag_id",
+        "rendered_map_index": "instance__label",
+    }
 
     def get(self, request: Request, dag_id: str, run_id: str) -> Response:
         found = InputRequest.objects.filter(named(instance__run__dag__dag_id=dag_id, instance__run__run_id=run_id))
-        return self.page("hitl_details", found.select_related("instance__run"), self.describe_request)
+        return self.page("hitl_details", found.alias(**_INSIDE).select_related("instance__run"), self.describe_request)
+
+
+class InputOfTry(_Inputs):
+    def get(self, request: Request, number: int, **names: Any) -> Response:
+        instance = (asked := self.asked(**names)).instance
+        # A try is recorded when it ends, which is after it has asked.
+        ended = instance.tries.filter(ended_at__gte=asked.created_at).order_by("number").first()
+        if number != (asker := ended.number if ended else instance.try_number):
+            raise Http404(f"Only the last question of the task {instance} is kept, which is that of try {asker}.")
+        return Response(self.describe_request(asked) | {"task_instance": self.describe_tries(instance)[number]})
 
 
 class InputDetail(_Inputs):
-    def asked(self, **names: Any) -> InputRequest:
-        instance = self.instance_at(**names)
-        if not (found := InputRequest.objects.filter(instance=instance).first()):
-            raise Http404(f"The task {instance} has asked nothing.")
-        return found
+    events = {"PATCH": "update_hitl_detail"}
 
     def get(self, request: Request, **names: Any) -> Response:
         return Response(self.describe_request(self.asked(**names)))

@@ -2,24 +2,34 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 from uuid import UUID
 
-from django.db.models import F, QuerySet, prefetch_related_objects
-from django.http import Http404
+from django.db.models import F, Q, QuerySet, prefetch_related_objects
+from django.db.models.functions import Greatest
+from django.http import Http404, QueryDict
 from rest_framework import serializers
 from rest_framework.request import Request
 from rest_framework.response import Response
 
 from apps.airflow_api.base import AirflowView, Json, named, nulls
 from apps.airflow_api.dags import describe_version
-from apps.airflow_api.filters import DURATION, compared, one_of, patterns, ranges
-from apps.dags.selectors import version_get
+from apps.airflow_api.filters import DURATION, any_of, compared, listed, one_of, patterns, ranges
+from apps.dags.selectors import Version, version_get
 from apps.pages import reasons
-from apps.runs.models import TaskInstance, TaskTry
+from apps.runs.models import DagRun, TaskInstance, TaskTry
 from apps.runs.selectors import run_get
 from dagyard_core.states import TaskState
+
+_COMPUTED = {"duration": DURATION, "updated_at": Greatest("scheduled_at", "started_at", "ended_at")}
+
+
+def tasks_of_group(version: Version, group: str) -> list[str]:
+    if not (inside := [task.task_id for task in version.spec.tasks if group in task.groups]):
+        raise Http404(f"The DAG {version.spec.dag_id} has no task group {group}.")
+    return inside
 
 
 class InstanceView(AirflowView):
@@ -40,6 +50,7 @@ class InstanceView(AirflowView):
             "executor_config": "{}",
         }
         if self.v1:
+            common["state"] = "deferred" if instance.state == TaskState.AWAITING_INPUT else instance.state
             return common | {"execution_date": self.date(run.logical_date or run.run_after)}
         return common | {
             "id": str(UUID(int=instance.pk)),
@@ -54,6 +65,16 @@ class InstanceView(AirflowView):
             "dag_version": describe_version(self, version),
         }
 
+    def describe_tries(self, instance: TaskInstance) -> dict[int, Json]:
+        now = self.describe(instance)
+        tries = {
+            each.number: now
+            | self.span(each.started_at, each.ended_at)
+            | {"try_number": each.number, "state": each.state, "state_reason": each.error or None}
+            for each in instance.tries.defer("rendered")
+        }
+        return {instance.try_number: now} | tries
+
     def listing(self, instances: Sequence[TaskInstance], total: int | None = None) -> Response:
         prefetch_related_objects(instances, "run")
         pks = [each.pk for each in instances if each.try_number]
@@ -62,7 +83,7 @@ class InstanceView(AirflowView):
         described = [
             self.describe(each) | {"rendered_fields": fields.get(each.pk) or each.rendered or {}} for each in instances
         ]
-        return Response({"task_instances": described, "total_entries": len(instances) if total is None else total})
+        return self.collection("task_instances", described, len(instances) if total is None else total)
 
     def one(self, instance: TaskInstance) -> Response:
         return Response(self.listing([instance]).data["task_instances"][0])
@@ -76,6 +97,7 @@ class _Lists(InstanceView):
         "start_date": "started_at",
         "end_date": "ended_at",
         "duration": "duration",
+        "updated_at": "updated_at",
     }
     filters = {
         "state": one_of("state", [*TaskState, "none", "no_status"]),
@@ -96,17 +118,42 @@ class _Lists(InstanceView):
         **_RANGED,
     }
 
+    def use_query(self, query: QueryDict) -> None:
+        if self.v1 and "deferred" in listed(query.getlist("state")):  # Airflow 2 has no other state for one that asks.
+            (query := query.copy()).appendlist("state", TaskState.AWAITING_INPUT.value)
+        super().use_query(query)
+
     def instances(self, dag_id: str, run_id: str) -> QuerySet[TaskInstance]:
         if "~" in (dag_id, run_id):
             found = TaskInstance.objects.filter(named(run__dag__dag_id=dag_id, run__run_id=run_id))
         else:
             found = run_get(self.project, dag_id, run_id).instances.all()
-        return found.alias(duration=DURATION)
+        return found.alias(**_COMPUTED)
 
 
 class InstanceList(_Lists):
+    _BY_NAME = ("task_display_name_pattern", "task_display_name_prefix_pattern")
+    parameters = ("cursor", "task_group_id", *_BY_NAME)
+
+    def _by_definition(self, dag_id: str, run_id: str) -> Q:
+        """A task's group and display name are in the version that its run has, and in no column."""
+        if not self.query.keys() & {"task_group_id", *self._BY_NAME}:
+            return Q()
+        runs, group = DagRun.objects.filter(named(dag__dag_id=dag_id, run_id=run_id)), self.query.get("task_group_id")
+        names = {
+            (pk, task.task_id): task.display_name or task.task_id
+            for pk in runs.values_list("version", flat=True).distinct()
+            for task in version_get(pk).spec.tasks
+            if group is None or group in task.groups
+        }
+        wanted, chosen = self.matching("task_display_name", names.values()), defaultdict(list)
+        for (pk, task_id), name in names.items():
+            if name in wanted:
+                chosen[pk].append(task_id)
+        return any_of([Q(pk__in=[]), *(Q(run__version=pk, task_id__in=ids) for pk, ids in chosen.items())])
+
     def get(self, request: Request, dag_id: str, run_id: str) -> Response:
-        return self.listing(*self.rows(self.instances(dag_id, run_id)))
+        return self.listing(*self.rows(self.instances(dag_id, run_id).filter(self._by_definition(dag_id, run_id))))
 
 
 class InstanceBatch(_Lists):
@@ -123,9 +170,7 @@ class MappedList(_Lists):
         task = version_get(run.version_id).graph.tasks.get(task_id)
         if not (task and task.expansion):
             raise Http404(f"The run {run_id} has no mapped task {task_id}.")
-        return self.listing(
-            *self.rows(run.instances.filter(task_id=task_id, map_index__gte=0).alias(duration=DURATION))
-        )
+        return self.listing(*self.rows(run.instances.filter(task_id=task_id, map_index__gte=0).alias(**_COMPUTED)))
 
 
 class Tries(InstanceView):
@@ -133,14 +178,7 @@ class Tries(InstanceView):
     orders = {"try_number": "try_number", "start_date": "start_date"}
 
     def get(self, request: Request, number: int | None = None, **names: Any) -> Response:
-        now = self.describe(instance := self.instance_at(**names))
-        tries = {
-            each.number: now
-            | self.span(each.started_at, each.ended_at)
-            | {"try_number": each.number, "state": each.state, "state_reason": each.error or None}
-            for each in instance.tries.defer("rendered")
-        }
-        tries.setdefault(instance.try_number, now)
+        tries = self.describe_tries(instance := self.instance_at(**names))
         if number is None:
             return self.page_of("task_instances", list(tries.values()))
         if number not in tries:

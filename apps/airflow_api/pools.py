@@ -1,7 +1,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Mapping
 from typing import Any
 
 from django.http import Http404
@@ -47,20 +47,22 @@ class _Pools(AirflowView):
 
 
 class PoolList(_Pools, Bulk):
+    events = {"POST": "post_pool", "PATCH": "bulk_pools"}
     body, name = PoolBody, "name"
+    parameters = ("pool_name_pattern", "pool_name_prefix_pattern")
     orders = dict.fromkeys(("name", "pool", "id"), "name")
 
     def get(self, request: Request) -> Response:
-        slots = pools.slots_by_state()
-        return self.page_of("pools", [self.describe(pool, slots) for pool in pools.pools_of(self.project).values()])
+        slots, every = pools.slots_by_state(), pools.pools_of(self.project)
+        return self.page_of("pools", [self.describe(every[name], slots) for name in self.matching("pool_name", every)])
 
     def post(self, request: Request) -> Response:
         pool = pools.pool_save(Pool(project=self.project, **validated(PoolBody, request)))
         return Response(self.describe(pool, pools.slots_by_state()), 200 if self.v1 else 201)
 
-    def existing(self, keys: Collection[str]) -> set[str]:
+    def existing(self, entities: Mapping[str, Json]) -> set[str]:
         self._every = pools.pools_of(self.project)
-        return self._every.keys() & keys
+        return self._every.keys() & entities.keys()
 
     def store(self, key: str, fields: Json) -> None:
         vars(pool := self._every.get(key) or Pool(project=self.project)).update(fields)
@@ -71,6 +73,7 @@ class PoolList(_Pools, Bulk):
 
 
 class PoolDetail(_Pools):
+    events = {"PATCH": "patch_pool", "DELETE": "delete_pool"}
     parameters = ("update_mask",)
 
     def find(self, name: str) -> Pool:

@@ -3,6 +3,7 @@ from __future__ import annotations
 from typing import Any
 
 from django.db.models import Q
+from django.db.models.functions import Greatest
 from rest_framework import serializers
 from rest_framework.request import Request
 from rest_framework.response import Response
@@ -10,7 +11,10 @@ from rest_framework.response import Response
 from apps.accounts.permissions import DEVELOP
 from apps.airflow_api.base import AirflowView, Json, Note, PartitionKey, Unsupported, note_field, nulls
 from apps.airflow_api.dags import describe_version
-from apps.airflow_api.filters import DURATION, compared, one_of, patterns, ranges
+from apps.airflow_api.filters import DURATION, compared, like, of_commit, one_of, patterns, ranges, tagged
+from apps.assets.models import Arrival
+from apps.audit.services import note_subject
+from apps.dags.models import Dag
 from apps.dags.selectors import dag_get, version_get
 from apps.runs.deleting import runs_delete
 from apps.runs.editing import run_mark
@@ -42,6 +46,7 @@ class RunChange(serializers.Serializer[Any]):
     note = note_field()
 
 
+_UPDATED_AT = Greatest("queued_at", "started_at", "ended_at")
 _CAUSES = {
     "scheduled": "timetable",
     "backfill": "backfill",
@@ -88,9 +93,40 @@ def describe_run(view: AirflowView, run: DagRun) -> Json:
     }
 
 
+def trigger(view: AirflowView, dag: Dag) -> Response:
+    body = validated(NewRun, view.request)
+    start, end = body.get("data_interval_start"), body.get("data_interval_end")
+    if bool(start) != bool(end) or (start and start > end):
+        raise InvalidError("Give both data_interval_start and data_interval_end, in that order of time, or neither.")
+    run = run_trigger(
+        dag=dag,
+        run_id=body.get("dag_run_id"),
+        logical_date=body.get("logical_date") or body.get("execution_date"),
+        interval=Interval(start, end) if start and end else None,
+        run_after=body.get("run_after"),
+        conf=body.get("conf"),
+        note=body.get("note"),
+        partition_key=body.get("partition_key"),
+    )
+    note_subject(view.request._request, dag_id=dag.dag_id, run_id=run.run_id)
+    return Response(describe_run(view, run))
+
+
+def run_change(run: DagRun, change: Json) -> None:
+    if "note" in change:
+        DagRun.objects.filter(pk=run.pk).update(note=change["note"])
+    if change.get("state"):
+        run_mark(run=run, state=RunState(change["state"]))
+
+
+def _consuming(name: str, values: list[str]) -> Q:
+    of_asset = like("event__asset__name")(name, values) | like("event__asset__uri")(name, values)
+    return Q(pk__in=Arrival.objects.filter(of_asset, run__isnull=False).values("run")) if values[-1] else Q()
+
+
 def _of_type(name: str, values: list[str]) -> Q:
     also = [old for old, new in _IN_V2.items() if new in values]
-    return one_of("run_type", RunType)(name, values + also)
+    return one_of("run_type", [*RunType, "asset_materialization"])(name, values + also)
 
 
 class _Lists(AirflowView):
@@ -99,14 +135,16 @@ class _Lists(AirflowView):
         "execution_date": "logical_date",
         "start_date": "started_at",
         "end_date": "ended_at",
-        **{name: name for name in ("run_after", "partition_date", "duration")},
+        **{name: name for name in ("run_after", "partition_date", "duration", "updated_at")},
     }
-    parameters = ("fields",)
+    parameters = ("fields", "cursor", "tags", "tags_match_mode")
     filters = {
         "state": one_of("state", RunState),
         "run_type": _of_type,
         "dag_ids": one_of("dag__dag_id"),
         "dag_version": compared("version__deployment__number", serializers.IntegerField),
+        "bundle_version": of_commit("version__deployment"),
+        "consuming_asset_pattern": _consuming,
         "conf_contains": lambda _, values: Q(conf__contains=values[-1]),
         **patterns(run_id="run_id", dag_id="dag__dag_id", partition_key="partition_key"),
         **ranges(**_RANGED),
@@ -122,7 +160,8 @@ class _Lists(AirflowView):
 
     def runs(self, dag_id: str) -> Response:
         runs = DagRun.objects.all() if dag_id == "~" else dag_get(self.project, dag_id).runs.all()
-        return self.page("dag_runs", runs.alias(duration=DURATION), lambda run: describe_run(self, run))
+        runs = runs.filter(tagged("dag__tags", self.query)).alias(duration=DURATION, updated_at=_UPDATED_AT)
+        return self.page("dag_runs", runs, lambda run: describe_run(self, run))
 
 
 class RunBatch(_Lists):
@@ -136,37 +175,18 @@ class RunList(_Lists):
         return self.runs(dag_id)
 
     def post(self, request: Request, dag_id: str) -> Response:
-        dag, body = dag_get(self.project, dag_id), validated(NewRun, request)
-        start, end = body.get("data_interval_start"), body.get("data_interval_end")
-        if bool(start) != bool(end) or (start and start > end):
-            raise InvalidError(
-                "Give both data_interval_start and data_interval_end, in that order of time, or neither."
-            )
-        run = run_trigger(
-            dag=dag,
-            run_id=body.get("dag_run_id"),
-            logical_date=body.get("logical_date") or body.get("execution_date"),
-            interval=Interval(start, end) if start and end else None,
-            run_after=body.get("run_after"),
-            conf=body.get("conf"),
-            note=body.get("note"),
-            partition_key=body.get("partition_key"),
-        )
-        return Response(describe_run(self, run))
+        return trigger(self, dag_get(self.project, dag_id))
 
 
 class RunDetail(AirflowView):
+    events = {"PATCH": "patch_dag_run", "DELETE": "delete_dag_run"}
     parameters = ("update_mask", "fields")
 
     def get(self, request: Request, dag_id: str, run_id: str) -> Response:
         return Response(self.chosen(describe_run(self, run_get(self.project, dag_id, run_id))))
 
     def patch(self, request: Request, dag_id: str, run_id: str) -> Response:
-        run, body = run_get(self.project, dag_id, run_id), self.masked(validated(RunChange, request))
-        if "note" in body:
-            DagRun.objects.filter(pk=run.pk).update(note=body["note"])
-        if body.get("state"):
-            run_mark(run=run, state=RunState(body["state"]))
+        run_change(run_get(self.project, dag_id, run_id), self.masked(validated(RunChange, request)))
         return self.get(request, dag_id, run_id)
 
     def delete(self, request: Request, dag_id: str, run_id: str) -> Response:

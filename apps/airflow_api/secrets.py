@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Mapping
 from typing import Any, ClassVar
 
 from django.db import transaction
@@ -14,18 +14,19 @@ from rest_framework.response import Response
 from apps.airflow_api.base import AirflowView, Json, Unsupported
 from apps.airflow_api.bulk import Bulk
 from apps.airflow_api.filters import patterns
-from apps.vault.editing import ConnectionBody, VariableBody, edit, shown
+from apps.vault import editing
+from apps.vault.editing import edit, shown
 from apps.vault.models import Connection, Secret, Variable
 from apps.vault.services import secret_delete
 from dagyard.api import validated
 from dagyard.errors import InvalidError
 
 
-class _Variable(VariableBody):
+class VariableBody(editing.VariableBody):
     team_name = Unsupported()
 
 
-class _Connection(ConnectionBody):
+class ConnectionBody(editing.ConnectionBody):
     team_name = Unsupported()
 
 
@@ -46,17 +47,17 @@ class _Secrets(AirflowView):
 
 class _Variables(_Secrets):
     model, name = Variable, "key"
-    body: ClassVar[type[serializers.Serializer[Any]]] = _Variable
+    body: ClassVar[type[serializers.Serializer[Any]]] = VariableBody
 
 
 class _Connections(_Secrets):
     model, name = Connection, "connection_id"
-    body: ClassVar[type[serializers.Serializer[Any]]] = _Connection
+    body: ClassVar[type[serializers.Serializer[Any]]] = ConnectionBody
 
 
 class _List(_Secrets, Bulk):
-    def existing(self, keys: Collection[str]) -> set[str]:
-        return set(self.model.objects.filter(key__in=list(keys)).values_list("key", flat=True))
+    def existing(self, entities: Mapping[str, Json]) -> set[str]:
+        return set(self.model.objects.filter(key__in=list(entities)).values_list("key", flat=True))
 
     def store(self, key: str, fields: Json) -> None:
         edit(self.model, project=self.project, key=key, fields=fields, replace=True)
@@ -99,18 +100,20 @@ class _Detail(_Secrets):
 
 
 class VariableList(_Variables, _List):
+    events = {"POST": "post_variable", "PATCH": "bulk_variables"}
     filters = patterns(variable_key="key")
     orders = {"id": "pk", "key": "key", "description": "description"}
 
 
 class VariableDetail(_Variables, _Detail):
-    pass
+    events = {"PATCH": "patch_variable", "DELETE": "delete_variable"}
 
 
 class ConnectionList(_Connections, _List):
+    events = {"POST": "post_connection", "PATCH": "bulk_connections"}
     filters = patterns(connection_id="key")
     orders = {"id": "pk", "connection_id": "key", "conn_id": "key", "description": "description"}
 
 
 class ConnectionDetail(_Connections, _Detail):
-    pass
+    events = {"PATCH": "patch_connection", "DELETE": "delete_connection"}

@@ -3,20 +3,29 @@ from collections.abc import Mapping
 from django.urls import register_converter
 from django.urls.converters import IntConverter, StringConverter
 
-from apps.accounts.permissions import ANYONE, DEVELOP, OPERATE, VIEW, Permission, route
+from apps.accounts.permissions import ADMINISTER, ANYONE, DEVELOP, OPERATE, VIEW, Permission, route
 from apps.airflow_api import (
     about,
     assets,
     backfills,
     changes,
     code,
+    connection_tests,
+    dag_warnings,
     dags,
+    event_logs,
     inputs,
     instances,
     logs,
+    many_instances,
+    many_runs,
     pools,
+    queued_events,
     runs,
     secrets,
+    state_stores,
+    version_diffs,
+    waiting,
     xcoms,
 )
 
@@ -50,12 +59,13 @@ _POSTED_LISTS = {
 }
 _IN_BOTH = {
     _RUN: runs.RunDetail,
-    f"{_DAG}/dagRuns": runs.RunList,
-    f"{_RUN}/taskInstances": instances.InstanceList,
+    f"{_DAG}/dagRuns": many_runs.Runs,
+    f"{_RUN}/taskInstances": many_instances.Instances,
     _DAG: dags.DagDetail,
     "dags": dags.DagList,
     f"{_DAG}/details": dags.DagDetails,
     "dagStats": dags.Stats,
+    "dagWarnings": dag_warnings.WarningList,
     f"{_DAG}/tasks": code.TaskList,
     f"{_DAG}/tasks/<task_id>": code.TaskDetail,
     "dagSources/<name>": code.Source,
@@ -78,10 +88,20 @@ _SECRETS = {
     "connections": secrets.ConnectionList,
     "connections/<path:key>": secrets.ConnectionDetail,
 }
-_POOLS = {"pools": pools.PoolList, "pools/<path:name>": pools.PoolDetail}
+_OF_DEVELOPERS = {"pools": pools.PoolList, "pools/<path:name>": pools.PoolDetail, "parseDagFile/<token>": code.Reparse}
+_EVENT_LOGS = {"eventLogs": event_logs.EventLogList, "eventLogs/<int:pk>": event_logs.EventLogDetail}
+_STATE_STORES = {
+    f"{owner}/state-store{key}": view
+    for owner in (_TASK, "assets/<int:pk>")
+    for key, view in (("", state_stores.StateList), ("/<path:key>", state_stores.StateDetail))
+}
 _ONLY_IN_V1 = {
     "datasets/events": assets.EventList,
     f"{_RUN}/upstreamDatasetEvents": assets.UpstreamEvents,
+    **dict.fromkeys(
+        ("datasets/queuedEvent/<path:uri>", f"{_DAG}/datasets/queuedEvent", f"{_DAG}/datasets/queuedEvent/<path:uri>"),
+        queued_events.QueuedEvents,
+    ),
     "datasets": assets.AssetList,
     "datasets/<path:uri>": assets.AssetDetail,
     f"{_RUN}/setNote": runs.RunNote,
@@ -93,6 +113,19 @@ _ONLY_IN_V2 = {
     f"{_RUN}/upstreamAssetEvents": assets.UpstreamEvents,
     "assets": assets.AssetList,
     "assets/<int:pk>": assets.AssetDetail,
+    "assets/<int:pk>/materialize": assets.Materialize,
+    "assets/aliases": assets.AliasList,
+    "assets/aliases/<int:pk>": assets.AliasDetail,
+    **{
+        f"{owner}/queuedEvents": queued_events.QueuedEvents
+        for owner in ("assets/<int:pk>", f"{_DAG}/assets", f"{_DAG}/assets/<int:pk>")
+    },
+    f"{_RUN}/wait": waiting.Wait,
+    f"{_DAG}/clearDagRuns": many_runs.ClearRuns,
+    f"{_DAG}/clearPartitions": many_runs.ClearPartitions,
+    f"{_RUN}/taskGroupInstances/<group_id>": many_instances.Group,
+    f"{_RUN}/taskGroupInstances/<group_id>/dry_run": many_instances.GroupPreview,
+    f"{_DAG}/dagVersions/diff": version_diffs.VersionDiff,
     "dagTags": dags.TagList,
     f"{_DAG}/dagVersions": code.VersionList,
     f"{_DAG}/dagVersions/<int:number>": code.VersionDetail,
@@ -103,7 +136,9 @@ _ONLY_IN_V2 = {
     "backfills/<int:pk>/dag_runs": backfills.DateList,
     f"{_RUN}/hitlDetails": inputs.InputList,
     f"{_TASK}/<index:map_index>/hitlDetails": inputs.InputDetail,
+    f"{_TASK}/<index:map_index>/hitlDetails/tries/<int:number>": inputs.InputOfTry,
 }
+_ABSENT = ("<absent:subject>", "<absent:subject>/<path:rest>", f"{_TASK}/<absent:subject>/<int:number>")
 # Routes, the versions that have them, and the permissions to read and to change.
 _TABLE: list[tuple[Mapping[str, object], tuple[int, ...], Permission, Permission]] = [
     (_POSTED_LISTS, (2, 1), VIEW, VIEW),
@@ -111,12 +146,27 @@ _TABLE: list[tuple[Mapping[str, object], tuple[int, ...], Permission, Permission
     (_SECRETS, (2, 1), OPERATE, DEVELOP),
     ({"version": about.Version, "health": about.Health}, (1,), ANYONE, ANYONE),
     ({"version": about.Version, "monitor/health": about.Health}, (2,), ANYONE, ANYONE),
-    (_POOLS, (2, 1), VIEW, DEVELOP),
+    (_OF_DEVELOPERS, (2, 1), VIEW, DEVELOP),
+    (_STATE_STORES, (2,), VIEW, DEVELOP),
+    (_EVENT_LOGS, (2, 1), ADMINISTER, ADMINISTER),
     (_ONLY_IN_V1, (1,), VIEW, OPERATE),
     (_ONLY_IN_V2, (2,), VIEW, OPERATE),
-    (dict.fromkeys(("<absent:subject>", "<absent:subject>/<path:rest>"), about.NoMeaning), (2, 1), VIEW, OPERATE),
+    (dict.fromkeys(_ABSENT, about.NoMeaning), (2, 1), VIEW, OPERATE),
 ]
+# These have the shape of a DAG's or a Connection's path, so they come first.
 urlpatterns = [
+    route("v2/dags/bulk", dags.DagBulk, VIEW, OPERATE, api=2, dag_id="bulk"),
+    *(
+        route(f"v{api}/connections/{key}", view, OPERATE, DEVELOP, api=api, key=key)
+        for api, key, view in (
+            (1, "test", connection_tests.Test),
+            (2, "test", connection_tests.Test),
+            (2, "enqueue-test", connection_tests.QueuedTest),
+            (2, "defaults", connection_tests.Defaults),
+        )
+    ),
+]
+urlpatterns += [
     route(f"v{api}/{pattern}", view, to_read, to_change, api=api)
     for routes, versions, to_read, to_change in _TABLE
     for pattern, view in routes.items()
@@ -125,4 +175,7 @@ urlpatterns = [
 urlpatterns += [
     route(f"v2/backfills/<int:pk>/{action}", backfills.Steer, OPERATE, api=2, action=action)
     for action in ("pause", "unpause", "cancel")
+]
+urlpatterns += [
+    route(f"v2/{_DAG}/{action}", dags.Favoring, VIEW, api=2, action=action) for action in ("favorite", "unfavorite")
 ]

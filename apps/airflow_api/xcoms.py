@@ -3,6 +3,7 @@ from __future__ import annotations
 import json
 from typing import Any
 
+from django.db.models import Q
 from django.http import Http404
 from rest_framework import serializers
 from rest_framework.exceptions import MethodNotAllowed
@@ -10,22 +11,32 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from apps.accounts.permissions import DEVELOP
-from apps.airflow_api.base import AirflowView, Json, named
-from apps.airflow_api.filters import compared, equal, patterns, ranges
+from apps.airflow_api.base import AirflowView, Json, Unsupported, named
+from apps.airflow_api.filters import compared, equal, parse, patterns, ranges
 from apps.dags.selectors import version_get
 from apps.runs.models import TaskInstance, XCom
 from apps.runs.selectors import run_get
 from apps.runs.xcoms import text_of, xcom_delete, xcom_set
 from dagyard.api import validated
+from dagyard_core.wire import MARKS_KEY
 
 
 class XComChange(serializers.Serializer[Any]):
     value = serializers.JSONField(allow_null=True)
     map_index = serializers.IntegerField(min_value=-1, default=None)
+    region_id, region_index = Unsupported(), Unsupported()
 
 
 class NewXCom(XComChange):
     key = serializers.CharField(trim_whitespace=False)
+
+
+def readable(text: str) -> Any:
+    """JSON has no NaN, so it is given as text."""
+    try:
+        return json.loads(text, parse_constant=str)
+    except (ValueError, RecursionError):
+        return text
 
 
 class _XComs(AirflowView):
@@ -54,9 +65,14 @@ class _XComs(AirflowView):
         }
 
 
+def _without_internal_keys(name: str, values: list[str]) -> Q:
+    return ~Q(key=MARKS_KEY) if parse(serializers.BooleanField(), name, values[-1]) else Q()
+
+
 class XComList(_XComs):
     filters = {
         "xcom_key": equal("key"),
+        "exclude_internal_keys": _without_internal_keys,
         **dict.fromkeys(("map_index", "map_index_filter"), compared("instance__map_index", serializers.IntegerField)),
         **patterns(xcom_key="key", task_id="instance__task_id", run_id="instance__run__run_id"),
         **patterns(dag_display_name="instance__run__dag__display_name"),
@@ -65,6 +81,9 @@ class XComList(_XComs):
     orders = {
         "task_id": "instance__task_id",
         "key": "key",
+        "dag_id": "instance__run__dag__dag_id",
+        "run_id": "instance__run__run_id",
+        "run_after": "instance__run__run_after",
         "timestamp": "created_at",
         "map_index": "instance__map_index",
     }
@@ -94,11 +113,7 @@ class XComDetail(_XComs):
         return xcom
 
     def get(self, request: Request, **names: str) -> Response:
-        text = text_of(xcom := self.find(**names))
-        try:  # JSON has no NaN, so it is given as text.
-            value = json.loads(text, parse_constant=str)
-        except (ValueError, RecursionError):
-            value = text
+        value = readable(text_of(xcom := self.find(**names)))
         return Response(self.describe(xcom) | {"value": str(value) if self.flag("stringify", self.v1) else value})
 
     def patch(self, request: Request, **names: str) -> Response:

@@ -18,6 +18,20 @@ class Asset(TenantModel):
     class Meta:
         constraints = [models.UniqueConstraint(fields=["project", "name"], name="one_asset_of_a_name")]
 
+    @property
+    def keys(self) -> tuple[str, str]:
+        """By which a DAG may name it."""
+        return f"name:{self.name}", f"uri:{self.uri}"
+
+
+class Alias(TenantModel):
+    """A name that stands for whichever assets a task updates through it."""
+
+    name = models.TextField()
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["project", "name"], name="one_alias_of_a_name")]
+
 
 class AssetEvent(TenantModel):
     asset = models.ForeignKey(Asset, models.CASCADE, related_name="events")
@@ -28,7 +42,10 @@ class AssetEvent(TenantModel):
     created_at = models.DateTimeField(auto_now_add=True)
 
     class Meta:
-        indexes = [models.Index(fields=["asset", "id"], name="event_history")]
+        indexes = [
+            models.Index(fields=["asset", "id"], name="event_history"),
+            models.Index(fields=["asset"], name="event_of_alias", condition=~models.Q(aliases=[])),
+        ]
 
 
 class Subscription(TenantModel):

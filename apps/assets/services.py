@@ -6,7 +6,7 @@ from typing import Any
 from django.db import transaction
 from django.db.models import Q, QuerySet
 
-from apps.assets.models import Arrival, Asset, AssetEvent, Subscription
+from apps.assets.models import Alias, Arrival, Asset, AssetEvent, Subscription
 from apps.dags.models import Dag
 from apps.projects.models import Project
 from apps.runs.endings import runs_end
@@ -25,6 +25,10 @@ def subscribe(project: Project, specs: Mapping[Dag, DagSpec]) -> None:
         for key in (spec.assets.all_keys() if spec.assets else ())
     )
     _ensure(project, {name: uri for spec in specs.values() for name, uri in spec.named_assets})
+    keys = {key for spec in specs.values() for key in (*spec.outlets, *(spec.assets.all_keys() if spec.assets else ()))}
+    names = sorted(key.removeprefix("alias:") for key in keys if key.startswith("alias:") and "\0" not in key)
+    names = [name for name in names if len(name.encode(errors="replace")) <= limits.ASSET_NAME_BYTES]
+    Alias.objects.bulk_create((Alias(project=project, name=name) for name in names), ignore_conflicts=True)
 
 
 def _ensure(project: Project, uris: Mapping[str, str]) -> None:
@@ -61,6 +65,23 @@ def event_create(*, project: Project, update: AssetUpdate) -> AssetEvent:
     (event,), dags = events_record(project, [update])
     runs_end([], also_check=dags)
     return event
+
+
+@transaction.atomic
+def arrivals_drop(waiting: QuerySet[Arrival]) -> int:
+    """Under their DAGs' locks, so that no run is taking them meanwhile."""
+    list(Dag.objects.filter(pk__in=waiting.values("dag")).select_for_update(no_key=True).order_by("pk").values("pk"))
+    return waiting.delete()[0]
+
+
+def aliases_of(assets: list[Asset]) -> dict[int, list[Alias]]:
+    """By asset, those through which it has been updated."""
+    used = list(
+        AssetEvent.objects.filter(asset__in=assets).exclude(aliases=[]).values_list("asset", "aliases").distinct()
+    )
+    aliases = list(Alias.objects.filter(name__in={name for _, names in used for name in names}).order_by("pk"))
+    pairs = {(pk, name) for pk, names in used for name in names}
+    return {asset.pk: [alias for alias in aliases if (asset.pk, alias.name) in pairs] for asset in assets}
 
 
 def all_events() -> QuerySet[AssetEvent]:

@@ -14,6 +14,11 @@ class Entry(models.Model):
     address = models.TextField(help_text="Where the request came from.")
     action = models.TextField()
     detail = models.TextField()
+    event = models.TextField(db_default="", help_text="A short name for the kind of action.")
+    dag_id = models.TextField(null=True)
+    run_id = models.TextField(null=True)
+    task_id = models.TextField(null=True)
+    map_index = models.IntegerField(null=True)
     created_at = models.DateTimeField(auto_now_add=True)
 
     class Meta:

@@ -11,12 +11,10 @@ from rest_framework import serializers
 from apps.projects.models import Project
 from apps.vault.models import Connection, Secret, Variable
 from apps.vault.services import secret_save
-from dagyard.api import load_json
+from dagyard.api import Json, load_json
 from dagyard.errors import InvalidError
 from dagyard_core import connections
 from dagyard_core.masking import MASK, redact, unredact
-
-Json = dict[str, Any]
 
 
 def _text() -> serializers.CharField:
@@ -58,14 +56,17 @@ def shown(project: Project, secret: Secret) -> Json:
     return dict(value | hidden)
 
 
-def _connection(fields: Json, old: Json | None) -> Json:
+def connection_value(fields: Json, old: Json | None) -> Json:
     old = old or dict.fromkeys(Connection.FIELDS)
     value: Json = {name: fields.get(name, old[name]) for name in Connection.FIELDS}
     if connections.extras(value["extra"]).get(connections.TUNNEL) and not (value["host"] and value["port"]):
         raise InvalidError(
             "A Connection with an SSH tunnel needs a host and a port, as the SSH server would name them."
         )
-    return value | {name: value[name] and unredact(name, value[name], old[name]) for name in ("password", "extra")}
+    try:
+        return value | {name: value[name] and unredact(name, value[name], old[name]) for name in ("password", "extra")}
+    except ValueError as error:
+        raise InvalidError(str(error)) from None
 
 
 @transaction.atomic
@@ -76,10 +77,19 @@ def edit(model: type[Secret], *, project: Project, key: str, fields: Json, repla
     value = old = row.reveal(project.wrapped_key) if row else None
     try:
         if model is Connection:
-            value = _connection(fields, old)
+            value = connection_value(fields, old)
         elif "value" in fields:
             value = unredact(key, fields["value"], old, is_secret=getattr(row, "is_secret", False))
     except ValueError as error:
         raise InvalidError(str(error)) from None
     more = {"description": fields.get("description"), "is_secret": fields.get("is_secret", False), "replace": replace}
     return secret_save(model, project=project, key=key, value=value, **more)
+
+
+@transaction.atomic
+def connections_add_implied(project: Project) -> None:
+    """Stores those that every project has without storing them, so that they can be seen and changed."""
+    project.lock()
+    for key, fields in connections.IMPLIED.items():
+        if not Connection.objects.filter(key=key).exists():
+            edit(Connection, project=project, key=key, fields=fields, replace=False)

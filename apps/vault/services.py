@@ -36,6 +36,10 @@ def check_key(model: type[Secret], key: str) -> None:
         raise InvalidError(f"The name of a {model.__name__} must have 1 to {limits.ID_LENGTH} characters, and no NUL.")
 
 
+def sealed(project: Project, plain: bytes) -> str:
+    return keys.unwrap(project.wrapped_key).encrypt(plain).decode()
+
+
 @transaction.atomic
 def secret_save(
     model: type[S],
@@ -60,7 +64,7 @@ def secret_save(
     if is_marked := isinstance(secret, Variable) and is_secret and not secret.is_secret:
         vars(secret)["is_secret"] = True
     if not secret.pk or is_marked or secret.reveal(locked.wrapped_key) != value:
-        secret.sealed = keys.unwrap(locked.wrapped_key).encrypt(plain).decode()
+        secret.sealed = sealed(locked, plain)
         secret.revision = _note_change(locked, model, key, reparse_after)
     if description is not None:
         secret.description = description.replace("\0", "")

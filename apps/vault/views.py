@@ -10,14 +10,13 @@ from django.shortcuts import get_object_or_404, redirect
 from django.views.decorators.cache import never_cache
 from rest_framework.serializers import ValidationError
 
-from apps.deployments.services import active_deployment
-from apps.jobs.errands import errand_run
 from apps.projects.access import project_page, show
 from apps.projects.models import Project
 from apps.vault import editing, secret_files
 from apps.vault.forms import KINDS, OTHER, ConnectionForm, VariableForm
 from apps.vault.models import Connection, Secret, SecretFile, Variable
 from apps.vault.services import reference, secret_delete
+from apps.vault.trials import connection_try
 from apps.vault.uses import dags_using
 from dagyard.api import checked, sentences
 from dagyard.errors import InvalidError
@@ -90,9 +89,7 @@ def connection_list(request: HttpRequest, project: Project) -> HttpResponse:
 
 def _test(request: HttpRequest, project: Project, key: str) -> None:
     try:
-        if not active_deployment():
-            raise InvalidError("A test runs with the project's packages, so deploy something first.")
-        worked, words = errand_run(project, "test_connection", tuple[bool, str], conn_id=key)
+        worked, words = connection_try(project, key)
     except InvalidError as error:
         worked, words = False, str(error)
     outcome = f"It is saved, {'and the test passed' if worked else 'but the test failed'}: {words[:1000]}"

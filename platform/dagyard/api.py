@@ -16,6 +16,7 @@ from rest_framework.response import Response
 from dagyard.errors import InvalidError, ThrottledError, TooLargeError
 from dagyard_core.limits import MB
 
+Json = dict[str, Any]
 _DEEPEST = 100
 _LARGEST_BODY = 32 * MB
 
@@ -68,7 +69,7 @@ def checked(serializer: type[serializers.Serializer[Any]], data: Any, **options:
     made = serializer(data=data, **options)
     made.is_valid(raise_exception=True)
     if unknown := [name for name in data if name not in made.fields]:
-        raise InvalidError(f"Unknown fields: {', '.join(unknown)}. Known are: {', '.join(made.fields)}.")
+        raise InvalidError(f"Unknown fields: {', '.join(unknown)}. Known are: {', '.join(made.fields) or 'none'}.")
     return dict(made.validated_data)
 
 

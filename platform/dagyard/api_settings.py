@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-APPS: list[str] = []
+APPS = ["apps.airflow_api"]
 REST_FRAMEWORK = {
     "DEFAULT_AUTHENTICATION_CLASSES": ["apps.accounts.authentication.TokenAuthentication"],
     "DEFAULT_PERMISSION_CLASSES": ["rest_framework.permissions.IsAuthenticated"],
