@@ -13,7 +13,7 @@ from django.views.decorators.cache import never_cache
 from apps.accounts import members, tokens
 from apps.accounts.forms import InvitationForm, ServiceForm
 from apps.accounts.models import ApiToken, Membership
-from apps.accounts.permissions import LEAST_ROLE, Role
+from apps.accounts.permissions import LEAST_ROLE
 from apps.accounts.standing import Standing, standing_of
 from apps.audit.services import note_detail
 from apps.projects.access import organization_page, project_page, show
@@ -25,15 +25,11 @@ def _act(request: HttpRequest, by: Standing, here: Q) -> dict[str, Any]:
     """Returns what is to be shown this once."""
     action, pk = posted_action(request)
     if action == "invite":
-        by.require_good_standing()
-        fields = cleaned(InvitationForm(request.POST))
-        by.require_above(fields["role"])
-        if link := members.invite(sender=by.user, place=by.project or by.organization, **fields):
+        if link := members.invite_as(by, **(fields := cleaned(InvitationForm(request.POST)))):
             return {"link": link}
         messages.success(request, f"The invitation is on its way to {fields['email']}.")
     elif action == "withdraw":
-        note_detail(request, get_object_or_404(found := members.open_invitations().filter(here, pk=pk)).email)
-        members.invitations_end(found)
+        note_detail(request, members.invitation_withdraw(here, pk).email)
     elif action == "add_service":
         return {"secret": tokens.service_token_create(by=by, **cleaned(ServiceForm(request.POST)))}
     elif action == "revoke_token":
@@ -41,13 +37,9 @@ def _act(request: HttpRequest, by: Standing, here: Q) -> dict[str, Any]:
         note_detail(request, f"{token.name} of {token.user}")
     elif action in ("set_role", "remove"):
         membership = get_object_or_404(Membership, here, pk=pk)
-        role = request.POST.get("role") if action == "set_role" else None
-        if action == "set_role" and (role not in Role.values or (role == Role.OWNER and membership.user.service_of_id)):
-            raise InvalidError(f"{membership.user} cannot have that role.")
-        for each in filter(None, (membership.role, role)):
-            by.require_above(each)
         note_detail(request, str(membership))
-        members.role_change(membership=membership, role=role)
+        role = request.POST.get("role", "") if action == "set_role" else None
+        members.role_give(by=by, membership=membership, role=role)
         if membership.user == by.user:
             return {"next": "projects"}
     return {}
@@ -57,7 +49,7 @@ def _page(request: HttpRequest, _: object) -> HttpResponse:
     by, once = standing_of(request), {}
     if by.project and by.project.parent:
         return redirect(by.project.parent.url("project_members"))
-    here = Q(project=by.project) if by.project else Q(organization=by.organization)
+    here = by.grants
     if request.method == "POST":
         try:
             if not (once := _act(request, by, here)).keys() - {"next"}:

@@ -7,7 +7,8 @@ from datetime import timedelta
 
 from django.conf import settings
 from django.db import transaction
-from django.db.models import QuerySet
+from django.db.models import Q, QuerySet
+from django.shortcuts import get_object_or_404
 from django.urls import reverse
 from django.utils import timezone
 
@@ -15,10 +16,11 @@ from apps.accounts import letters
 from apps.accounts.models import ApiToken, Invitation, Membership, Organization, User
 from apps.accounts.permissions import Role, rank
 from apps.accounts.services import digest
+from apps.accounts.standing import Standing
 from apps.accounts.tokens import place_fields
 from apps.alerts.services import hand_over
 from apps.projects.models import Project
-from dagyard.errors import ConflictError, ForbiddenError
+from dagyard.errors import ConflictError, ForbiddenError, InvalidError
 
 INVITATION_DAYS = 7
 INVITATIONS_A_DAY = 100
@@ -54,6 +56,18 @@ def invite(*, sender: User, place: Organization | Project, email: str, role: str
     return None if settings.MAIL_SERVER else link
 
 
+def invite_as(by: Standing, *, email: str, role: str) -> str | None:
+    by.require_good_standing()
+    by.require_above(role)
+    return invite(sender=by.user, place=by.place, email=email, role=role)
+
+
+def invitation_withdraw(here: Q, pk: int) -> Invitation:
+    invitation = get_object_or_404(found := open_invitations().filter(here, pk=pk))
+    invitations_end(found)
+    return invitation
+
+
 @transaction.atomic
 def invitation_accept(*, invitation: Invitation, user: User) -> None:
     if user.email != invitation.email:
@@ -61,6 +75,15 @@ def invitation_accept(*, invitation: Invitation, user: User) -> None:
     if invitations_end(open_invitations().filter(pk=invitation.pk)):
         place = {"organization": invitation.organization, "project": invitation.project}
         Membership.objects.get_or_create(user=user, **place, defaults={"role": invitation.role})
+
+
+def role_give(*, by: Standing, membership: Membership, role: str | None) -> None:
+    """With no role, the membership ends."""
+    if role not in (None, *Role.values) or (role == Role.OWNER and membership.user.is_service):
+        raise InvalidError(f"{membership.user} cannot have that role.")
+    for each in filter(None, (membership.role, role)):
+        by.require_above(each)
+    role_change(membership=membership, role=role)
 
 
 @transaction.atomic

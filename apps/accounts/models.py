@@ -57,6 +57,10 @@ class User(AbstractBaseUser, PermissionsMixin):
     def __str__(self) -> str:
         return f"{self.email.partition('@')[0]} (service)" if self.service_of_id else self.email
 
+    @property
+    def is_service(self) -> bool:
+        return self.service_of_id is not None
+
     def vouch_for_address(self) -> None:
         EmailAddress.objects.update_or_create(user=self, email=self.email, defaults={"verified": True, "primary": True})
 
@@ -143,6 +147,7 @@ class ApiToken(Credential, Grant):
 
     name = models.CharField(max_length=100)
     expires_at = models.DateTimeField(null=True)
+    made_by = models.ForeignKey("self", models.CASCADE, null=True, related_name="offspring")
     last_used_at = models.DateTimeField(null=True)
 
 

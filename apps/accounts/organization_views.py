@@ -1,6 +1,5 @@
 from __future__ import annotations
 
-from allauth.mfa.utils import is_mfa_enabled
 from django.conf import settings
 from django.contrib import messages
 from django.http import HttpRequest, HttpResponse
@@ -8,6 +7,7 @@ from django.shortcuts import get_object_or_404, redirect
 
 from apps.accounts.models import Organization
 from apps.accounts.permissions import OWN
+from apps.accounts.services import second_factor_require
 from apps.accounts.standing import standing_of
 from apps.audit.services import note_detail
 from apps.projects import halting
@@ -24,10 +24,7 @@ def _act(request: HttpRequest, organization: Organization) -> None:
         return note_detail(request, project.slug)
     standing.require(OWN)
     if action in ("require_second_factor", "allow_one_factor"):
-        organization.requires_second_factor = action == "require_second_factor"
-        if organization.requires_second_factor and not is_mfa_enabled(standing.user):
-            raise InvalidError("Add a second factor to your own account first.")
-        organization.save(update_fields=["requires_second_factor"])
+        second_factor_require(organization=organization, by=standing.user, required=action == "require_second_factor")
     elif action == "delete":
         halting.organization_delete(organization, typed=request.POST.get("name", ""))
     elif action == "restore":

@@ -5,6 +5,7 @@ import secrets
 from datetime import timedelta
 
 from allauth.account.models import EmailAddress
+from allauth.mfa.utils import is_mfa_enabled
 from django.conf import settings
 from django.core.exceptions import ValidationError
 from django.db import IntegrityError, models, transaction
@@ -57,6 +58,19 @@ def organization_create(*, slug: str, owner: User | None) -> Organization:
     if owner:
         Membership.objects.create(organization=organization, user=owner, role=Role.OWNER)
     return organization
+
+
+def organization_found(*, slug: str, owner: User) -> Organization:
+    """For a person who makes their own."""
+    if owner.is_service or not may_found(owner):
+        raise ConflictError("You cannot make another organization. Ask whoever runs the server.")
+    return organization_create(slug=slug, owner=owner)
+
+
+def second_factor_require(*, organization: Organization, by: User, required: bool) -> None:
+    if required and not is_mfa_enabled(by):
+        raise InvalidError("Add a second factor to your own account first.")
+    Organization.objects.filter(pk=organization.pk).update(requires_second_factor=required)
 
 
 @transaction.atomic

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any, cast
 
+from django.db.models import Q
 from django.http import Http404, HttpRequest
 
 from apps.accounts.models import ApiToken, Organization, User
@@ -30,6 +31,15 @@ class Standing:
     @property
     def can(self) -> dict[str, bool]:
         return {each.name.lower(): rank(self.role) >= rank(least) for each, least in LEAST_ROLE.items()}
+
+    @property
+    def place(self) -> Organization | Project:
+        return self.project or self.organization
+
+    @property
+    def grants(self) -> Q:
+        """Picks the memberships, invitations or tokens that are managed here."""
+        return Q(project=self.project) if self.project else Q(organization=self.organization)
 
     def require(self, permission: Permission) -> None:
         if rank(self.role) < rank(least := LEAST_ROLE[permission]):

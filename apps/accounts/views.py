@@ -18,7 +18,7 @@ from django.views.decorators.http import require_GET, require_POST
 
 from apps.accounts import adapters, members, services, tokens
 from apps.accounts.forms import PreferencesForm, TokenForm
-from apps.accounts.models import ApiToken, Organization, User
+from apps.accounts.models import ApiToken, User
 from apps.accounts.standing import standing_in
 from apps.audit.services import actor_of, audit
 from apps.projects.selectors import projects_of
@@ -110,9 +110,7 @@ def account_page(request: HttpRequest) -> HttpResponse:
 @require_POST
 def organization_new(request: HttpRequest) -> HttpResponse:
     try:
-        if not services.may_found(user := signed_in(request)):
-            raise InvalidError("You cannot make another organization. Ask whoever runs the server.")
-        organization: Organization = services.organization_create(slug=request.POST.get("slug", "").strip(), owner=user)
+        organization = services.organization_found(slug=request.POST.get("slug", "").strip(), owner=signed_in(request))
         audit(actor_of(request), organization, "made the organization")
     except InvalidError as error:
         messages.error(request, str(error))

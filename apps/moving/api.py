@@ -1,30 +1,28 @@
 from __future__ import annotations
 
-from typing import Any
-
 from django.http import HttpResponse
 from django.shortcuts import get_object_or_404
 from rest_framework import serializers
 from rest_framework.parsers import MultiPartParser
 from rest_framework.request import Request
-from rest_framework.response import Response
 
 from apps.moving import formats, history
 from apps.moving.exporting import export
 from apps.moving.importing import items_import
 from apps.moving.models import HistoryImport
 from apps.projects.access import ProjectAPIView
-from dagyard.api import validated
+from dagyard.api import Json
+from dagyard.operations import Operation, Shape, many
 
 
-class ImportBody(serializers.Serializer[Any]):
+class ImportBody(Shape):
     file = serializers.FileField(allow_empty_file=True)
-    kind = serializers.ChoiceField(formats.KINDS, default="")
+    kind = serializers.ChoiceField(formats.KINDS, required=False)
     overwrite = serializers.BooleanField(default=False)
     dry_run = serializers.BooleanField(default=False)
 
 
-class HistoryBody(serializers.Serializer[Any]):
+class HistoryBody(Shape):
     url = serializers.CharField(max_length=2000)
     paused = serializers.ChoiceField(HistoryImport.Paused.values)
     runs = serializers.IntegerField(required=False, min_value=1, max_value=history.MOST_RUNS)
@@ -33,32 +31,53 @@ class HistoryBody(serializers.Serializer[Any]):
     )
 
 
+class ImportedItem(Shape):
+    kind, name, effect, detail = (serializers.CharField() for _ in range(4))
+
+
+class ImportedDag(Shape):
+    runs = serializers.IntegerField()
+    is_paused = serializers.BooleanField()
+    problem = serializers.CharField()
+
+
+class History(Shape):
+    id = serializers.IntegerField()
+    url, failure = serializers.CharField(), serializers.CharField()
+    status = serializers.ChoiceField(["running", "success", "failed"])
+    dags = serializers.DictField(child=ImportedDag())
+
+
 class Import(ProjectAPIView):
     parser_classes = [MultiPartParser]
 
-    def post(self, request: Request) -> Response:
-        body = validated(ImportBody, request)
+    @Operation(
+        "Import Variables, Connections, pools or a .env file", body=ImportBody, reply=many("items", ImportedItem)
+    )
+    def post(self, request: Request, body: Json) -> Json:
         file = body.pop("file")
-        items = formats.read(file.read(formats.MOST_BYTES + 1), file.name, body.pop("kind"))
-        return Response({"items": [each._asdict() for each in items_import(project=self.project, items=items, **body)]})
+        items = formats.read(file.read(formats.MOST_BYTES + 1), file.name, body.pop("kind", ""))
+        return {"items": items_import(project=self.project, items=items, **body)}
 
 
 class Export(ProjectAPIView):
+    @Operation("Export secrets, in the clear", download=("application/json", "text/plain"))
     def get(self, request: Request, kind: str) -> HttpResponse:
+        """A kind is variables, connections, pools or environment."""
         return export(project=self.project, request=request._request, kind=kind)
 
 
-def _describe(wish: HistoryImport) -> dict[str, Any]:
+def _describe(wish: HistoryImport) -> Json:
     return {"id": wish.pk, "url": wish.url, "status": wish.status, "failure": wish.failure, "dags": wish.report or {}}
 
 
 class HistoryList(ProjectAPIView):
-    def post(self, request: Request) -> Response:
-        return Response(
-            _describe(history.history_request(project=self.project, **validated(HistoryBody, request))), 202
-        )
+    @Operation("Bring the runs of another Airflow", body=HistoryBody, reply=History, status=202)
+    def post(self, request: Request, body: Json) -> Json:
+        return _describe(history.history_request(project=self.project, **body))
 
 
 class HistoryDetail(ProjectAPIView):
-    def get(self, request: Request, pk: int) -> Response:
-        return Response(_describe(get_object_or_404(HistoryImport, pk=pk)))
+    @Operation("Read how bringing the runs went", reply=History)
+    def get(self, request: Request, pk: int) -> Json:
+        return _describe(get_object_or_404(HistoryImport, pk=pk))

@@ -2,75 +2,115 @@ from __future__ import annotations
 
 from typing import Any, cast
 
+from django.shortcuts import get_object_or_404
 from rest_framework import serializers
 from rest_framework.request import Request
-from rest_framework.response import Response
 from rest_framework.views import APIView
 
 from apps.accounts.models import ApiToken, User
 from apps.deployments.services import reading_change
+from apps.projects import halting
 from apps.projects.access import OrganizationAPIView, ProjectAPIView
 from apps.projects.models import Dialect, Project
-from apps.projects.selectors import projects_of
+from apps.projects.selectors import awaiting_deletion, projects_of
 from apps.projects.services import project_create, task_memory_set
-from dagyard.api import validated
+from dagyard.api import Json
+from dagyard.operations import Operation, Shape, begun_deployment, many, texts
 
 
-class NewProject(serializers.Serializer[Any]):
+class AirflowVersion(serializers.ChoiceField):
+    def __init__(self, **options: Any) -> None:
+        super().__init__(list(map(str, Dialect.values)), source="dialect", **options)
+
+    def to_internal_value(self, data: Any) -> int:  # type: ignore[override]
+        return int(super().to_internal_value(data) or self.fail("invalid_choice", input=data))
+
+
+class NewProject(Shape):
     slug = serializers.CharField()
-    airflow_version = serializers.ChoiceField(Dialect.values, allow_null=True, default=None)
+    airflow_version = AirflowVersion(allow_null=True, default=None, help_text="Null to have it inferred.")
 
 
-class ProjectChange(serializers.Serializer[Any]):
-    airflow_version = serializers.ChoiceField(Dialect.values, source="dialect")
-    dags_folder = serializers.CharField(allow_blank=True)
-    task_memory_mb = serializers.IntegerField(allow_null=True)
+class ProjectChange(Shape):
+    airflow_version = AirflowVersion()
+    dags_folder = serializers.CharField(allow_blank=True, help_text="Empty to have it found.")
+    task_memory_mb = serializers.IntegerField(allow_null=True, help_text="Null for the server's default.")
 
 
-def _describe(project: Project) -> dict[str, Any]:
-    return {
-        "slug": project.slug,
-        "airflow_version": project.dialect and str(project.dialect),
-        "dags_folder": project.dags_folder,
-        "task_memory_mb": project.task_memory_mb,
-    }
+class Confirmation(Shape):
+    name = serializers.CharField(help_text="The slug of what is to be deleted.")
+
+
+class ProjectFacts(ProjectChange):
+    slug = serializers.CharField()
+    airflow_version = AirflowVersion(allow_null=True)
+
+
+class ChangedProject(ProjectFacts):
+    deployment = begun_deployment()
+
+
+class DeletedProject(Shape):
+    slug = serializers.CharField()
+    expires_at = serializers.DateTimeField(help_text="Until then it can be restored.")
+
+
+class Caller(Shape):
+    user, organization = serializers.CharField(), serializers.CharField()
+    projects = texts(help_text="Each as organization/project.")
 
 
 class Me(APIView):
-    def get(self, request: Request) -> Response:
+    @Operation("Say whose the token is, and what it opens", reply=Caller)
+    def get(self, request: Request) -> Json:
         token, user = cast(ApiToken, request.auth), cast(User, request.user)
         projects = projects_of(user).filter(organization=token.organization_id)
         names = [
             f"{each.organization.slug}/{each.slug}"
             for each in (projects.filter(pk=token.project_id) if token.project_id else projects)
         ]
-        return Response({"user": str(user), "organization": token.organization.slug, "projects": names})
+        return {"user": user, "organization": token.organization, "projects": names}
 
 
 class ProjectList(OrganizationAPIView):
-    def get(self, request: Request) -> Response:
-        projects = projects_of(self.standing.user).filter(organization=self.organization)
-        return Response({"projects": [_describe(project) for project in projects]})
+    @Operation("List your projects", reply=many("projects", ProjectFacts))
+    def get(self, request: Request) -> Json:
+        return {"projects": projects_of(self.standing.user).filter(organization=self.organization)}
 
-    def post(self, request: Request) -> Response:
-        body = validated(NewProject, request)
-        project = project_create(
-            organization=self.organization,
-            slug=body["slug"],
-            dialect=body["airflow_version"],
-            creator=self.standing.user,
-        )
-        return Response(_describe(project), 201)
+    @Operation("Make a project", body=NewProject, reply=ProjectFacts, status=201)
+    def post(self, request: Request, body: Json) -> Project:
+        return project_create(organization=self.organization, creator=self.standing.user, **body)
 
 
 class ProjectDetail(ProjectAPIView):
-    def get(self, request: Request) -> Response:
-        return Response(_describe(self.project))
+    @Operation("Read the project's settings", reply=ProjectFacts)
+    def get(self, request: Request) -> Project:
+        return self.project
 
-    def patch(self, request: Request) -> Response:
-        changes = validated(ProjectChange, request, partial=True)
-        if "task_memory_mb" in changes:
-            task_memory_set(project=self.project, megabytes=changes.pop("task_memory_mb"))
-        deployment = reading_change(project=self.project, author=self.standing.user, **changes) if changes else None
+    @Operation("Change the project's settings", body=ProjectChange, reply=ChangedProject)
+    def patch(self, request: Request, body: Json) -> Json:
+        if "task_memory_mb" in body:
+            task_memory_set(project=self.project, megabytes=body.pop("task_memory_mb"))
+        deployment = reading_change(project=self.project, author=self.standing.user, **body) if body else None
         self.project.refresh_from_db()
-        return Response(_describe(self.project) | {"deployment": deployment and deployment.number})
+        return vars(self.project) | {"deployment": deployment}
+
+
+class ProjectDeletion(ProjectAPIView):
+    @Operation("Halt the project, and delete it later", body=Confirmation, reply=DeletedProject)
+    def post(self, request: Request, body: Json) -> Project:
+        halting.project_delete(self.project, typed=body["name"])
+        return Project.objects.get(pk=self.project.pk)
+
+
+class DeletedProjectList(OrganizationAPIView):
+    @Operation("List the projects that wait to be deleted", reply=many("projects", DeletedProject))
+    def get(self, request: Request) -> Json:
+        return {"projects": awaiting_deletion(self.organization).order_by("slug")}
+
+
+class ProjectRestoring(OrganizationAPIView):
+    @Operation("Restore a project", reply=ProjectFacts)
+    def post(self, request: Request, slug: str) -> Project:
+        halting.project_restore(project := get_object_or_404(awaiting_deletion(self.organization), slug=slug))
+        return project

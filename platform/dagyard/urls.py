@@ -1,6 +1,7 @@
-from django.urls import include, path
+from django.urls import URLPattern, URLResolver, include, path
 
-from apps.accounts import member_views, operator_views, organization_views
+from apps.accounts import api as accounts_api
+from apps.accounts import member_api, member_views, operator_views, organization_views
 from apps.accounts import views as accounts
 from apps.accounts.permissions import (
     ADMINISTER,
@@ -17,10 +18,12 @@ from apps.accounts.permissions import (
 from apps.airflow_api.about import TokenExchange
 from apps.alerts import api as alerts_api
 from apps.alerts import views as alerts
+from apps.audit.api import AuditLog
 from apps.audit.views import audit_page
 from apps.deployments import api as deployments_api
-from apps.deployments import editor_views
+from apps.deployments import editor_views, file_api
 from apps.deployments import views as deployments
+from apps.disks import api as disks_api
 from apps.environments import api as environments_api
 from apps.environments import views as environments
 from apps.moving import api as moving_api
@@ -46,9 +49,11 @@ from apps.projects import views as projects
 from apps.repositories import api as repositories_api
 from apps.repositories import views as repositories
 from apps.repositories import webhook
+from apps.usage.api import UsageDetail
 from apps.usage.views import usage_page
 from apps.vault import api as vault_api
 from apps.vault import views as vault
+from dagyard import api_docs
 from dagyard.health import healthz
 
 _DAG = "/dags/<dag_id>"
@@ -106,8 +111,33 @@ project_pages = [
     route("/settings", projects.settings_page, OPERATE, DEVELOP, "project_settings"),
     route("/settings/delete", projects.delete, OWN, name="project_delete"),
 ]
-project_api = [
+# Those that are named as their pages are stay open, as the pages do, while the organization is suspended.
+member_calls = [
+    route("/members", member_api.MemberList, ADMINISTER, name="members"),
+    route("/members/<int:pk>", member_api.MemberDetail, ADMINISTER, name="members"),
+    route("/invitations", member_api.InvitationList, ADMINISTER, name="members"),
+    route("/invitations/<int:pk>", member_api.InvitationDetail, ADMINISTER, name="members"),
+    route("/service-tokens", member_api.ServiceTokens, ADMINISTER, name="members"),
+    route("/tokens", member_api.TokenList, BELONG, name="members"),
+    route("/tokens/<int:pk>", member_api.TokenDetail, BELONG, name="members"),
+]
+organization_api = [
+    route("", accounts_api.OrganizationDetail, BELONG, OWN, "organization_settings"),
+    route("/delete", accounts_api.OrganizationDeletion, OWN, name="organization_settings"),
+    route("/restore", accounts_api.OrganizationRestoring, OWN, name="organization_settings"),
+    route("/projects", projects_api.ProjectList, BELONG, ADMINISTER),
+    route("/deleted-projects", projects_api.DeletedProjectList, ADMINISTER),
+    route(
+        "/deleted-projects/<slug:slug>/restore", projects_api.ProjectRestoring, ADMINISTER, name="organization_settings"
+    ),
+    route("/audit", AuditLog, ADMINISTER),
+    route("/usage", UsageDetail, ADMINISTER),
+    *member_calls,
+]
+project_api: list[URLPattern | URLResolver] = [
     route("", projects_api.ProjectDetail, VIEW, DEVELOP),
+    route("/delete", projects_api.ProjectDeletion, OWN),
+    path("", include((member_calls, "project_api"))),
     route("/git", repositories_api.RepositoryDetail, DEVELOP),
     route("/git/sync", repositories_api.Sync, DEVELOP),
     route("/git/webhook", webhook.receive, ANYONE, name="git_webhook"),
@@ -123,16 +153,21 @@ project_api = [
     route("/messages/<int:pk>/resend", alerts_api.Resending, OPERATE),
     route("/sla-misses", alerts_api.MissList, VIEW, OPERATE),
     route("/import", moving_api.Import, DEVELOP),
-    route("/export/<kind>", moving_api.Export, OWN),
+    route("/export/<str:kind>", moving_api.Export, OWN),
     route("/history-imports", moving_api.HistoryList, DEVELOP),
     route("/history-imports/<int:pk>", moving_api.HistoryDetail, DEVELOP),
     route("/deployments/<int:number>/activate", deployments_api.Activation, DEVELOP),
     route("/deployments", deployments_api.DeploymentList, VIEW, DEVELOP),
     route("/deployments/<int:number>", deployments_api.DeploymentDetail, VIEW, DEVELOP),
+    route("/deployments/<int:number>/files", file_api.DeployedPaths, VIEW, DEVELOP),
+    route("/deployments/<int:number>/files/<path:path>", file_api.DeployedFile, VIEW, DEVELOP),
+    route("/files/<path:path>", file_api.Editing, DEVELOP),
+    route("/disk", disks_api.Disk, DEVELOP),
+    route("/disk/file", disks_api.DiskFile, DEVELOP),
     route("/setup", environments_api.SetupDetail, OPERATE, DEVELOP),
     route("/setup/suggestions", environments_api.Suggestions, DEVELOP),
     route("/environment", environments_api.VariableList, OPERATE, DEVELOP),
-    route("/environment/<name>", environments_api.VariableDetail, DEVELOP),
+    route("/environment/<str:name>", environments_api.VariableDetail, DEVELOP),
     route("/secret-files", vault_api.FileList, OPERATE, DEVELOP),
     route("/secret-files/<path:path>", vault_api.FileDetail, DEVELOP),
 ]
@@ -148,7 +183,10 @@ urlpatterns = [
     path("airflow/<slug:org>/<slug:project>/api/", include("apps.airflow_api.urls")),
     route("airflow/<slug:org>/<slug:project>/auth/token", TokenExchange, ANYONE),
     route("api/me", projects_api.Me, SIGNED_IN),
-    route("api/orgs/<slug:org>/projects", projects_api.ProjectList, BELONG, ADMINISTER),
+    route("api/schema", api_docs.schema, ANYONE, name="api_schema"),
+    route("api/docs", api_docs.page, ANYONE),
+    route("api/orgs", accounts_api.OrganizationList, SIGNED_IN),
+    path("api/orgs/<slug:org>", include((organization_api, "organization_api"))),
     path("api/orgs/<slug:org>/projects/<slug:project>", include(project_api)),
     route("healthz", healthz, ANYONE),
     route("", projects.project_list, SIGNED_IN, name="projects"),

@@ -1,0 +1,1 @@
+"""A project's disk, for its pages and the API."""
