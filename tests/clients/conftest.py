@@ -32,3 +32,37 @@ def shop(project):
     ).succeeded()
     project.finished_runs("report", 1)
     return project
+
+
+DEPOT = """
+from airflow.providers.standard.operators.empty import EmptyOperator
+from airflow.providers.standard.operators.hitl import ApprovalOperator
+from airflow.sdk import DAG, Asset, AssetAlias, TaskGroup, task
+stock, prices, latest = Asset("s3://depot/stock"), Asset("s3://depot/prices"), AssetAlias("latest")
+with DAG("make", tags=["made"], description="%s"):
+    @task(outlets=[stock, latest], task_display_name="Count the stock")
+    def count(outlet_events, task_state_store, asset_state_store):
+        outlet_events[latest].add(stock, extra={"shelf": "top", "odd": "\\0"})
+        task_state_store.set("cursor", 7)
+        return asset_state_store[stock].get("seen")
+    with TaskGroup("pack"):
+        first = EmptyOperator(task_id="box")
+        first >> task(lambda n: n, task_id="label").expand(n=[1, 2])
+    count() >> first
+with DAG("both", schedule=stock & prices):
+    EmptyOperator(task_id="t", pool="nowhere")
+with DAG("ask"):
+    ApprovalOperator(task_id="ask", subject="Ship it?")
+"""
+
+
+@pytest.fixture
+def depot(server, web_api):
+    """What `shop` lacks: two versions, a queued event, an alias, stored state, a warning and a question."""
+    project = server.project(3).deploy({"dags/all.py": DEPOT % "old"}).deploy({"dags/all.py": DEPOT % "new"})
+    project.connect("near", "generic", host="127.0.0.1", port=web_api, password="hush-hush")
+    project.unpause("both")
+    asking = project.trigger("ask", dag_run_id="one")
+    project.run("make", dag_run_id="one").succeeded()
+    asking.wait_for("ask", "awaiting_input")
+    return project

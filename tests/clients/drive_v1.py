@@ -1,12 +1,26 @@
-"""Calls version 1 through apache-airflow-client 2, on the `shop` of conftest.py."""
+"""Calls version 1 through apache-airflow-client 2, on the `shop` and `depot` of conftest.py. Prints what it called."""
 
+import json
 import sys
 
 from airflow_client import client
 from airflow_client.client import apis
 from airflow_client.client import models as m
 
-api = client.ApiClient(client.Configuration(host=f"{sys.argv[1]}/v1", username="any", password=sys.argv[2]))
+shop, depot, token = sys.argv[1:]
+called = set()
+
+
+class Client(client.ApiClient):
+    def __init__(self, url):
+        super().__init__(client.Configuration(host=f"{url}/v1", username="any", password=token))
+
+    def call_api(self, path, method, *arguments, **options):
+        called.add((method, path))
+        return super().call_api(path, method, *arguments, **options)
+
+
+api = Client(shop)
 dags, runs, instances = apis.DAGApi(api), apis.DAGRunApi(api), apis.TaskInstanceApi(api)
 run, extract, each = ("etl", "one"), ("etl", "one", "extract"), ("etl", "one", "load.each")
 
@@ -94,3 +108,23 @@ pools.delete_pool("p")
 assert ids(pools.get_pools().pools, "name") == ["default_pool"]
 dags.delete_dag("etl")
 assert (runs.get_dag_runs("etl").total_entries, dags.get_dag("etl").is_paused) == (0, True)
+
+api, stock = Client(depot), "s3://depot/stock"
+dags, datasets, logs = apis.DAGApi(api), apis.DatasetApi(api), apis.EventLogApi(api)
+assert datasets.get_dag_dataset_queued_event("both", stock).dag_id == "both"
+assert ids(datasets.get_dag_dataset_queued_events("both").datasets, "uri") == [stock]
+for delete in (
+    lambda: datasets.delete_dag_dataset_queued_event("both", stock),
+    lambda: datasets.delete_dag_dataset_queued_events("both"),
+    lambda: datasets.delete_dataset_queued_events(stock),
+):
+    delete()
+    datasets.create_dataset_event(m.CreateDatasetEvent(dataset_uri=stock))
+assert datasets.get_dataset_queued_events(stock).total_entries == 1
+(entry,) = logs.get_event_logs(dag_id="make", event="trigger_dag_run").event_logs
+assert (logs.get_event_log(entry.event_log_id).owner, entry.run_id) == ("owner@acme.example", "one")
+assert apis.DagWarningApi(api).get_dag_warnings(dag_id="both").total_entries == 1
+dags.reparse_dag_file(dags.get_dag("make").file_token)
+tried = apis.ConnectionApi(api).test_connection(m.Connection(connection_id="new", conn_type="generic"))
+assert (tried.status, "no host and port" in tried.message) == (False, True)
+print(json.dumps(sorted(called)))

@@ -1,4 +1,4 @@
-"""Calls version 2 through apache-airflow-client 3, on the `shop` of conftest.py."""
+"""Calls version 2 through apache-airflow-client 3, on the `shop` and `depot` of conftest.py. Prints what it called."""
 
 import json
 import sys
@@ -6,9 +6,30 @@ from urllib.request import Request, urlopen
 
 from airflow_client import client as c
 
-host, login = sys.argv[1].removesuffix("/api"), json.dumps({"username": "any", "password": sys.argv[2]}).encode()
-token = json.load(urlopen(Request(f"{host}/auth/token", login, {"Content-Type": "application/json"})))["access_token"]
-api = c.ApiClient(c.Configuration(host=host, access_token=token))
+shop, depot, password = sys.argv[1:]
+called = set()
+
+
+class Client(c.ApiClient):
+    def __init__(self, url):
+        host, login = url.removesuffix("/api"), json.dumps({"username": "any", "password": password}).encode()
+        token = json.load(urlopen(Request(f"{host}/auth/token", login, {"Content-Type": "application/json"})))
+        super().__init__(c.Configuration(host=host, access_token=token["access_token"]))
+
+    def param_serialize(self, method, resource_path, **options):
+        called.add((method, resource_path))
+        return super().param_serialize(method, resource_path, **options)
+
+    def newer(self, method, path, body=None, query=(), **names):
+        """For an operation that came after this release of the client."""
+        options = {"path_params": names, "query_params": query, "body": body, "auth_settings": ["HTTPBearer"]}
+        headers = {"Content-Type": "application/json"}
+        response = self.call_api(*self.param_serialize(method, f"/api/v2{path}", header_params=headers, **options))
+        assert response.status == 200, response.read()
+        return json.loads(response.read())
+
+
+api = Client(shop)
 dags, runs, instances, xcoms = c.DAGApi(api), c.DagRunApi(api), c.TaskInstanceApi(api), c.XComApi(api)
 run, extract, each = ("etl", "one"), ("etl", "one", "extract"), ("etl", "one", "load.each")
 
@@ -90,6 +111,7 @@ wish = c.BackfillPostBody(dag_id="daily", from_date="2026-01-01T00:00:00Z", to_d
 assert backfills.create_backfill_dry_run(wish).total_entries == 2
 made = backfills.create_backfill(wish).id
 assert (backfills.pause_backfill(made).is_paused, backfills.unpause_backfill(made).is_paused) == (True, False)
+assert api.newer("GET", "/backfills/{id}/dag_runs", id=made)["total_entries"] == 2
 assert backfills.cancel_backfill(made).completed_at
 assert backfills.list_backfills("daily").backfills == [backfills.get_backfill(made)]
 
@@ -123,3 +145,92 @@ for call, body, entity in (
     assert [error["status_code"] for error in reply.create.errors] == [409]
 dags.delete_dag("etl")
 assert (runs.get_dag_runs("etl").total_entries, dags.get_dag("etl").is_paused) == (0, True)
+
+api = Client(depot)
+dags, runs, instances, assets = c.DAGApi(api), c.DagRunApi(api), c.TaskInstanceApi(api), c.AssetApi(api)
+run, count, ask = ("make", "one"), ("make", "one", "count"), ("ask", "one", "ask", -1)
+(stock,) = assets.get_assets(dag_ids=["make"]).assets
+assert assets.get_asset_aliases(name_pattern="test").asset_aliases == stock.aliases
+assert assets.get_asset_alias(stock.aliases[0].id)["name"] == "latest"
+assert assets.get_dag_asset_queued_event("both", stock.id).dag_id == "both"
+assert ids(assets.get_dag_asset_queued_events("both").queued_events, "asset_id") == [stock.id]
+for delete in (
+    lambda: assets.delete_dag_asset_queued_event("both", stock.id),
+    lambda: assets.delete_dag_asset_queued_events("both"),
+    lambda: assets.delete_asset_queued_events(stock.id),
+):
+    delete()
+    assert assets.get_asset_queued_events(stock.id).total_entries == 0
+    assets.create_asset_event(c.CreateAssetEventsBody(asset_id=stock.id))
+
+of_task, of_asset = c.TaskStateStoreApi(api), c.AssetStateStoreApi(api)
+assert of_task.get_task_state_store("cursor", *count).value == 7
+of_task.set_task_state_store("a/b", *count, c.TaskStateStoreBody(value=[1]))
+of_task.patch_task_state_store("a/b", *count, c.TaskStateStorePatchBody(value=[2]))
+of_task.delete_task_state_store("cursor", *count)
+assert ids(of_task.list_task_state_store(*count).task_state_store, "value") == [[2]]
+of_task.clear_task_state_store(*count, all_map_indices=True)
+assert of_task.list_task_state_store(*count).total_entries == 0
+of_asset.set_asset_state_store("seen", stock.id, c.AssetStateStoreBody(value="by hand"))
+assert of_asset.get_asset_state_store("seen", stock.id).value == "by hand"
+assert (
+    assets.materialize_asset(stock.id, c.MaterializeAssetBody(dag_run_id="two", partition_key="north")).dag_id == "make"
+)
+lines = runs.wait_dag_run_until_finished_without_preload_content("make", "two", 0.1, ["count", "pack.label"]).data
+assert json.loads(lines.splitlines()[-1]) == {"state": "success", "results": {"count": "by hand", "pack.label": [1, 2]}}
+of_asset.delete_asset_state_store("seen", stock.id)
+of_asset.clear_asset_state_store(stock.id)
+assert of_asset.list_asset_state_store(stock.id).total_entries == 0
+
+assert ids(instances.get_hitl_details("~", "~", subject_search="ship").hitl_details, "subject") == ["Ship it?"]
+instances.update_hitl_detail(*ask, c.UpdateHITLDetailPayload(chosen_options=["Approve"]))
+assert instances.get_hitl_detail(*ask).chosen_options == ["Approve"]
+assert instances.get_hitl_detail_try_detail(*ask, 1).task_instance.try_number == 1
+assert instances.get_hitl_details("~", "~", responded_by_user_name=["owner@acme.example"]).total_entries == 1
+
+dags.favorite_dag("make")
+assert ids(dags.get_dags(is_favorite=True).dags, "dag_id") == ["make"]
+dags.unfavorite_dag("make")
+assert not dags.get_dag_details("make").is_favorite
+c.DAGParsingApi(api).reparse_dag_file(dags.get_dag("make").file_token)
+assert ids(c.DagWarningApi(api).list_dag_warnings().dag_warnings, "dag_id") == ["both"]
+(entry,) = c.EventLogApi(api).get_event_logs(run_id="two").event_logs
+assert c.EventLogApi(api).get_event_log(entry.event_log_id).event == "materialize_asset"
+numbers = [("base_version_number", 1), ("target_version_number", 2)]
+(change,) = api.newer("GET", "/dags/{id}/dagVersions/diff", query=numbers, id="make")["changes"]
+assert (change["path"], change["before_value"], change["after_value"]) == ("/description", "old", "new")
+pausing = {"actions": [{"action": "update", "entities": [{"dag_id": "make", "scheduling_state": "paused"}]}]}
+assert api.newer("PATCH", "/dags/bulk", pausing)["update"]["success"] == ["make"]
+
+failing = c.PatchTaskInstanceBody(new_state="failed")
+assert instances.patch_task_group_instances_dry_run(*run, "pack", failing).total_entries == 3
+assert ids(instances.patch_task_group_instances(*run, "pack", failing).task_instances, "state") == ["failed"] * 3
+instances.delete_task_instance(*run, "pack.box")
+actions = [
+    {"action": "update", "entities": [{"task_id": "count", "note": "seen"}]},
+    {"action": "delete", "entities": [{"task_id": "pack.label", "map_index": 1}]},
+]
+reply = instances.bulk_task_instances(*run, c.BulkBodyBulkTaskInstanceBody.from_dict({"actions": actions}))
+assert (reply.update.success, reply.delete.success) == (["make.one.count[-1]"], ["make.one.pack.label[1]"])
+assert ids(instances.get_task_instances(*run).task_instances, "note") == ["seen", None]
+cleared = runs.clear_dag_runs_without_preload_content(
+    "make", c.BulkDAGRunClearBody(partition_key="north", dry_run=False)
+)
+assert [(row["dag_run_id"], row["state"]) for row in cleared.json()["dag_runs"]] == [("two", "queued")]
+assert runs.clear_dag_run_partitions("make", c.ClearPartitionsBody(run_id="two", dry_run=False)).dag_runs_cleared == 1
+actions = [
+    {"action": "update", "entities": [{"dag_id": "make", "dag_run_id": "two", "state": "failed"}]},
+    {"action": "delete", "entities": [{"dag_id": "make", "dag_run_id": "one"}]},
+]
+assert runs.bulk_dag_runs("~", c.BulkBodyBulkDAGRunBody.from_dict({"actions": actions})).delete.success == ["make.one"]
+assert [(row.state, row.partition_key) for row in runs.get_dag_runs("make").dag_runs] == [("failed", None)]
+
+connections = c.ConnectionApi(api)
+hostless = {"connection_id": "new", "conn_type": "generic"}
+assert "no host and port" in connections.test_connection(c.ConnectionBody(**hostless)).message
+queued = connections.enqueue_connection_test(c.ConnectionTestRequestBody(**hostless, commit_on_success=True))
+assert connections.get_connection_test(queued.token).state == "failed"
+assert ids(connections.get_connections().connections, "connection_id") == ["near"]
+connections.create_default_connections()
+assert connections.get_connection("fs_default").conn_type == "fs"
+print(json.dumps(sorted(called)))

@@ -1,23 +1,32 @@
 """Airflow's own Python clients, which check each reply against its schema. They share a name, so each has a process."""
 
+import json
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 
+from clients.specifications import operations, with_ones
 from dagyard import config
-from support import SHELL, Run, http
+from support import ROOT, SHELL, Run, http
 
 
 @pytest.mark.parametrize(("api", "release"), [(1, "2.10.0"), (2, "3.3.2")])
-def test_the_official_client_drives_the_api(server, shop, api, release):
+def test_the_official_client_drives_every_operation_that_is_not_a_501(server, shop, depot, api, release):
     if not (packages := config.cache_folder() / f"airflow-client-{release}").exists():
         install = "pip", "install", "--quiet", "--target", packages, f"apache-airflow-client=={release}"
         subprocess.run([sys.executable, "-m", *install], check=True)
-    script = [sys.executable, Path(__file__).with_name(f"drive_v{api}.py"), shop.api, server.tokens["acme"]]
+    script = [sys.executable, Path(__file__).with_name(f"drive_v{api}.py"), shop.api, depot.api, server.tokens["acme"]]
     done = subprocess.run(script, env={"PYTHONPATH": packages}, capture_output=True, text=True, check=False)
     assert done.returncode == 0, done.stderr[-3000:]
+    driven = {(method, with_ones(path)) for method, path in json.loads(done.stdout)}
+    answers = {
+        (method, path): shop.request(method, path, api=api).status_code for method, path in operations(api) - driven
+    }
+    assert {operation: status for operation, status in answers.items() if status != 501} == {}
+    manual = (ROOT / "docs/reference/api.md").read_text()
+    assert [path for _, path in answers if not any(f"`{part}`" in manual for part in path.split("/"))] == []
 
 
 def test_a_wrong_password_opens_nothing_and_what_has_no_meaning_says_where_to_look(project):

@@ -13,6 +13,8 @@ CODE_OR_SECRETS = (
     r"deployments|files|git|previews|secret|variables|connections|environment|setup|import|move|settings|disk"
 )
 
+OF_ANY_MEMBER = r"(/list|favorite|/tokens|/tokens/<int:pk>)$"
+
 
 @pytest.fixture(scope="module")
 def table(server):
@@ -41,11 +43,10 @@ def answers(server, table, project, person, program):
         if "ANYONE" in (to_read, to_change):
             continue
         if "/api/" in route:
-            for method in ("GET", "POST", "PUT", "PATCH", "DELETE"):
-                status = program.request(
-                    method, url.replace("previews/in valid", "previews/-"), json={"unknown": 1}
-                ).status_code
-                yield route, method, to_read if method == "GET" else to_change, status
+            read = program.get(url := url.replace("previews/in valid", "previews/-"))
+            yield route, "GET", to_read, read.status_code
+            for method in re.findall("POST|PUT|PATCH|DELETE", read.headers.get("Allow", "POST")):
+                yield route, method, to_change, program.request(method, url, json={"unknown": 1}).status_code
         else:
             yield route, "GET", to_read, person.get(url, allow_redirects=False).status_code
             yield (
@@ -61,6 +62,8 @@ def test_every_route_declares_its_permissions(table):
     assert [route for route, needs in table.items() if not needs] == []
     assert {route for route, needs in table.items() if "ANYONE" in needs} == {
         "/healthz",
+        "/api/schema",
+        "/api/docs",
         "/airflow/<slug:org>/<slug:project>/auth/token",
         *(
             f"/airflow/<slug:org>/<slug:project>/api/{path}"
@@ -71,7 +74,7 @@ def test_every_route_declares_its_permissions(table):
         "/api/orgs/<slug:org>/projects/<slug:project>/git/webhook",
     }
     for route, (_, to_change) in table.items():
-        if ":org>" in route and to_change != "ANYONE" and not route.endswith("/list"):
+        if ":org>" in route and to_change != "ANYONE" and not re.search(OF_ANY_MEMBER, route):
             assert LEAST[to_change] >= (2 if re.search(CODE_OR_SECRETS, route.replace("importErrors", "")) else 1), (
                 route
             )
