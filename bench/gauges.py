@@ -32,3 +32,7 @@ def descriptors(pids: Iterable[int]) -> int:
 
 def threads(pids: Iterable[int]) -> int:
     return sum(len(list(Path(f"/proc/{pid}/task").glob("*"))) for pid in pids)
+
+
+def peak_megabytes(pids: Iterable[int]) -> float:
+    return sum(int(size) for text in _texts(pids, "status") for size in re.findall(r"VmHWM:\s+(\d+)", text)) / 1024

@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
-import os
 import statistics
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterator
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from functools import partial
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent / "tests"))
+
+import gauges
+from measuring import Figures, benchmark, main, milliseconds
 
 import history
 from browsing import chromium, tab
@@ -20,24 +21,8 @@ from git_servers import GitServers
 from receivers import Mailbox
 from support import Project, Run, Server, code, free_port, http, moment, says, until
 
-Figures = Iterator[tuple[str, float]]
 GIT_PORTS = {f"git_{scheme}": free_port() for scheme in ("http", "https", "ssh")}
 MAIL_PORT = free_port()
-BENCHMARKS: dict[str, Callable[[Server], Figures]] = {}
-
-
-def benchmark(function: Callable[[Server], Figures]) -> Callable[[Server], Figures]:
-    BENCHMARKS[function.__name__] = function
-    return function
-
-
-def milliseconds(action: Callable[..., object], *arguments: object, repeat: int = 1) -> float:
-    times = []
-    for _ in range(repeat):
-        began = time.monotonic()
-        action(*arguments)
-        times.append((time.monotonic() - began) * 1000)
-    return statistics.median(times)
 
 
 @benchmark
@@ -131,13 +116,9 @@ def waiting(server: Server) -> Figures:
     until(lambda: project.get(f"{run.path}/taskInstances", state="deferred", limit=1)["total_entries"] == 5000)
     time.sleep(10)
 
-    def cpu_seconds() -> float:
-        stats = [Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split() for pid in server.pids("")]
-        return sum(int(ticks) for stat in stats for ticks in stat[11:15]) / os.sysconf("SC_CLK_TCK")
-
-    before = cpu_seconds()
+    before = gauges.cpu_seconds(server.pids(""))
     time.sleep(30)
-    yield "% of a core while they wait", (cpu_seconds() - before) / 30 * 100
+    yield "% of a core while they wait", (gauges.cpu_seconds(server.pids("")) - before) / 30 * 100
     yield "a chain of 40, beside them", milliseconds(project.run, "other", repeat=5)
 
 
@@ -250,6 +231,66 @@ def fairness(server: Server) -> Figures:
 
 
 @benchmark
+def features(server: Server) -> Figures:
+    """Milliseconds for each of some units of work, at two sizes."""
+    source = """
+        from airflow import Dataset
+        from airflow.sensors.base import PokeReturnValue
+        from airflow.sensors.filesystem import FileSensor
+        from airflow.sensors.python import PythonSensor
+        N = %d
+        with DAG("reschedules", schedule=None):
+            poke = lambda ti: ti.reschedules >= 1
+            PythonSensor.partial(task_id="t", python_callable=poke, mode="reschedule").expand(poke_interval=[0.01] * N)
+        with DAG("deferrals", schedule=None):
+            files = [f"/data/{{{{ run_id }}}}"] * N
+            FileSensor.partial(task_id="t", deferrable=True, poke_interval=0.2, filepath=files[0]).expand(recursive=[False] * N)
+        with DAG("make", schedule=None):
+            BashOperator(task_id="t", bash_command="touch /data/{{ params.name }}", params={"name": "x"})
+        for n in range(N):
+            with DAG(f"link{n}", schedule=[Dataset(f"d{n}")] if n else None, is_paused_upon_creation=False):
+                task(lambda: 1, task_id="t", outlets=[Dataset(f"d{n + 1}")])()
+        with DAG("daily", schedule="@daily", start_date=datetime(2020, 1, 1), end_date=datetime(2021, 1, 1), catchup=False):
+            task(lambda: 1, task_id="t")()
+    """
+    for size in (20, 200):
+        project = server.project().deploy(source % size)
+        yield f"{size} sensors that reschedule once, each", milliseconds(project.run, "reschedules") / size
+
+        def defer(project: Project = project, size: int = size) -> None:
+            run = project.trigger("deferrals", dag_run_id="go")
+            until(lambda: project.get(f"{run.path}/taskInstances", state="deferred")["total_entries"] == size)
+            project.trigger("make", conf={"name": "go"})
+            run.succeeded()
+
+        def follow_assets(project: Project = project, size: int = size) -> None:
+            project.trigger("link0")
+            project.finished_runs(f"link{size - 1}", 1)
+
+        def run_dates(path: str, body: dict[str, object], project: Project = project, size: int = size) -> None:
+            project.call("POST", path, body)
+            until(lambda: project.get("/dags/daily/dagRuns", state="success", limit=1)["total_entries"] >= size)
+            until(lambda: not project.runs("daily", state=["queued", "running"]))
+
+        yield f"{size} tasks deferred to a trigger and resumed, each", milliseconds(defer) / size
+        yield f"{size} DAGs chained by assets, each", milliseconds(follow_assets) / size
+        project.unpause("daily")
+        dates = {
+            "from_date": "2020-01-01T00:00:00Z",
+            "to_date": (moment("2020-01-01T00:00:00Z") + timedelta(size - 1)).isoformat(),
+        }
+        yield (
+            f"a backfill of {size} runs, each",
+            milliseconds(run_dates, "/backfills", {"dag_id": "daily", **dates}) / size,
+        )
+        again = {"dry_run": False, "only_failed": False}
+        yield (
+            "clearing them and running them again, each",
+            milliseconds(run_dates, "/dags/daily/clearTaskInstances", again) / size,
+        )
+
+
+@benchmark
 def commands(server: Server) -> Figures:
     yield "dagyard --help", milliseconds(server.run, "--help", repeat=3)
     yield (
@@ -258,14 +299,20 @@ def commands(server: Server) -> Figures:
     )
     project = history.deploy(server.project(), 100)
     target = ["--url", server.url, "--token", server.tokens["acme"], "--project", f"acme/{project.slug}"]
-    yield "dagyard dags list, of 100", milliseconds(server.run, "dags", "list", *target, repeat=5)
+    project.unpause("dag_0001")
+    for line in (
+        "dags list",
+        "dags trigger dag_0001 --wait",
+        "runs list",
+        "tasks list dag_0001",
+        "tasks test dag_0001 t0",
+        "variables set a b",
+        "pools list",
+    ):
+        yield f"dagyard {line}", milliseconds(server.run, *line.split(), *target, repeat=5)
     server.__exit__()
     yield "dagyard up, until healthy", milliseconds(server.__enter__)
 
 
 if __name__ == "__main__":
-    for chosen in sys.argv[1:] or BENCHMARKS:
-        settings = {"EGRESS_ALLOW": f"127.0.0.1:{GIT_PORTS['git_http']}", "EMAIL_URL": f"smtp://127.0.0.1:{MAIL_PORT}"}
-        with tempfile.TemporaryDirectory() as folder, Server(Path(folder), **settings) as running:
-            for what, figure in BENCHMARKS[chosen](running):
-                print(f"{chosen:10}{what:56}{figure:10.1f}", flush=True)
+    main(EGRESS_ALLOW=f"127.0.0.1:{GIT_PORTS['git_http']}", EMAIL_URL=f"smtp://127.0.0.1:{MAIL_PORT}")

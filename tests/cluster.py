@@ -120,8 +120,7 @@ class Cluster(Server):
         return self.healthy() and len(self.workers()) == len(self.options)
 
     def __exit__(self, *_):
-        if self._shell:
-            self._shell.communicate()
+        self.close_shell()
         for is_ours in (True, False):
             ending = [each for name, each in self.processes.items() if name.startswith(("w", "sch")) == is_ours]
             for process in ending:

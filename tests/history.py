@@ -1,5 +1,7 @@
 """A long history, written straight into a server's database."""
 
+import textwrap
+
 from support import code
 
 SOURCE = """
@@ -65,6 +67,10 @@ def deploy(project, dags):
     return project.deploy({f"dags/f{n}.py": code(SOURCE % (n, n + 10)) for n in range(0, dags, 10)})
 
 
+def filling(project, first, last):
+    """Code that gives each DAG the runs of those numbers, with ten tasks each."""
+    return textwrap.dedent(_FILL.format(first=first, last=last, slug=project.slug))
+
+
 def fill(project, first, last):
-    """Each DAG gets the runs of those numbers, with ten tasks each."""
-    project.server.shell(_FILL.format(first=first, last=last, slug=project.slug))
+    project.server.shell(filling(project, first, last))

@@ -181,10 +181,13 @@ class Server:
             time.sleep(0.05)
         return self
 
-    def __exit__(self, *_):
+    def close_shell(self):
         if self._shell:
             self._shell.communicate()
             self._shell = None
+
+    def __exit__(self, *_):
+        self.close_shell()
         self.process.terminate()
         self.process.wait(PATIENCE)
 

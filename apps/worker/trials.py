@@ -124,4 +124,4 @@ def run(sandboxes: Sandboxes, _: Project, trial_pk: int) -> None:
             "failed", f"*** {'Its process' if isinstance(error, ProcessError) else 'No sandbox:'} {error}.\n"
         )
     else:
-        listener.finish(outcome.state, f"*** It returned {outcome.value}\n" if outcome.value else "")
+        listener.finish(outcome.state, "")

@@ -108,7 +108,7 @@ def test_a_test_runs_one_task_and_records_nothing_and_run_records_it(dagyard, sh
             TimeDeltaSensorAsync(task_id="defers", delta=timedelta(0))
             FileSensor(task_id="pokes", filepath="/data/none", mode="reschedule", poke_interval=0.1, timeout=0.3)
     """)
-    assert "saw True 2025-03-01 4 None mine ***\n*** It returned 0.25" in dagyard(
+    assert "saw True 2025-03-01 4 None mine ***\nReturned: 0.25" in dagyard(
         """tasks test three second 2025-03-01 -t '{"n": 4}'"""
     )
     assert "exited with code 3" in dagyard("test three third -1", 1)
