@@ -68,5 +68,5 @@ def service_token_create(
         Membership.objects.create(user=user, role=role, **place_fields(place))
     elif not user.memberships.filter(role=role, **place_fields(place)).exists():
         raise ConflictError(f"The organization has a service account {name}, with another role or place.")
-    most = made_by.role if made_by else Role.OWNER
+    most = role if made_by else Role.OWNER
     return token_create(user=user, place=place, name=name, role=most, days=days, made_by=made_by)

@@ -2,19 +2,23 @@
 
 from __future__ import annotations
 
+import functools
 import json
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from datetime import UTC, datetime
 from typing import Any, ClassVar, TypeVar
 
+import msgspec
 from django.db.models import Model, Q, QuerySet
 from django.http import HttpRequest, QueryDict
 from django.http.response import HttpResponseBase
 from rest_framework import serializers
+from rest_framework.renderers import JSONRenderer
 from rest_framework.request import Request
 from rest_framework.response import Response
 
 from apps.airflow_api.cursors import ordered, page_at
+from apps.airflow_api.fetching import fetch
 from apps.airflow_api.filters import Filter, listed, parse, texts_matching
 from apps.audit.services import note_subject
 from apps.projects.access import ProjectAPIView
@@ -30,7 +34,8 @@ PAGE_LIMIT = 100
 _MOST_COUNTED = 50_000  # Beside a cursor, which is for lists too long to count.
 
 
-def nulls(names: str) -> Json:
+@functools.cache
+def nulls(names: str) -> Mapping[str, None]:
     """Fields that a client requires, of things that Dagyard has not got or does not record."""
     return dict.fromkeys(names.split())
 
@@ -84,9 +89,18 @@ def _faults(detail: Any, place: Sequence[Any]) -> Iterator[Json]:
         yield {"loc": place, "msg": str(detail), "type": detail.code}
 
 
+class _QuickRenderer(JSONRenderer):
+    def render(self, data: Any, *arguments: Any, **options: Any) -> bytes:
+        try:
+            return b"" if data is None else msgspec.json.encode(data)
+        except (TypeError, UnicodeError):  # Such as for a lone surrogate, which only an escape can carry.
+            return bytes(super().render(data, *arguments, **options))
+
+
 class AirflowView(ProjectAPIView):
     """A query parameter that the endpoint does not know is refused: ignoring a filter would give a wrong answer."""
 
+    renderer_classes = (_QuickRenderer,)
     parameters: ClassVar[tuple[str, ...]] = ()
     filters: ClassVar[Mapping[str, Filter]] = {}
     orders: ClassVar[Mapping[str, str]] = {}  # The first is the default.
@@ -152,15 +166,17 @@ class AirflowView(ProjectAPIView):
 
     def chosen(self, fields: Json) -> Json:
         """Those that the parameter `fields` asks for."""
+        if "fields" not in self.query:
+            return fields
         if unknown := set(names := listed(self.query.getlist("fields"))) - fields.keys():
             raise InvalidError(f"fields names {', '.join(sorted(unknown))}. There are: {', '.join(fields)}.")
-        return {name: fields[name] for name in names} if names else fields
+        return {name: fields[name] for name in names}
 
-    def date(self, moment: datetime | None) -> str | None:
+    def date(self, moment: datetime | None) -> datetime | str | None:
+        """The renderer writes UTC as Z, which is how only v2 has it."""
         if moment is None:
             return None
-        text = moment.astimezone(UTC).isoformat()
-        return text if self.v1 else text.replace("+00:00", "Z")
+        return moment.astimezone(UTC).isoformat() if self.v1 else moment.astimezone(UTC)
 
     def span(self, started: datetime | None, ended: datetime | None) -> Json:
         duration = (ended - started).total_seconds() if started and ended else None
@@ -177,6 +193,13 @@ class AirflowView(ProjectAPIView):
         offset, limit = self.number("offset", 0), min(self.number("limit", PAGE_LIMIT if self.v1 else 50), PAGE_LIMIT)
         return slice(offset, offset + (limit or PAGE_LIMIT * self.v1))
 
+    def computing(self, rows: QuerySet[M], **expressions: Any) -> QuerySet[M]:
+        """Names those of the expressions that a filter or the order begins with. Building one is not free."""
+        asked = [*self.query, *(name.removeprefix("-") for name in listed(self.query.getlist("order_by")))]
+        return rows.alias(
+            **{name: each for name, each in expressions.items() if any(word.startswith(name) for word in asked)}
+        )
+
     def filtered(self, rows: QuerySet[M]) -> QuerySet[M]:
         return rows.filter(
             *(self.filters[name](name, self.query.getlist(name)) for name in self.query if name in self.filters)
@@ -190,7 +213,7 @@ class AirflowView(ProjectAPIView):
             found, cursors = page_at(rows, order, cursor, window.stop - window.start)
             self._cursors = cursors | {"total_entries_limit": _MOST_COUNTED}
             return found, rows[:_MOST_COUNTED].count()
-        found = list(ordered(rows, order)[window])
+        found = fetch(ordered(rows, order)[window])
         is_last = len(found) < window.stop - window.start and (found or not window.start)
         return found, window.start + len(found) if is_last else rows.count()
 

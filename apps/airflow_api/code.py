@@ -49,12 +49,12 @@ class VersionList(AirflowView):
         if dag_id != "~":
             dag_get(self.project, dag_id)
         versions = DagVersion.objects.filter(named(dag__dag_id=dag_id)).only("pk")
-        return self.page("dag_versions", versions, lambda row: describe_version(self, version_get(row.pk)))
+        return self.page("dag_versions", versions, lambda row: describe_version(version_get(row.pk)))
 
 
 class VersionDetail(VersionedView):
     def get(self, request: Request, dag_id: str, number: int) -> Response:
-        return Response(describe_version(self, self.version(dag_id, number)))
+        return Response(describe_version(self.version(dag_id, number)))
 
 
 class _Tasks(VersionedView):

@@ -1,5 +1,6 @@
 from __future__ import annotations
 
+import functools
 from datetime import timedelta
 from typing import Any
 from uuid import UUID
@@ -67,6 +68,7 @@ def time_delta(seconds: float | None) -> Json | None:
     return {"__type": "TimeDelta", "days": delta.days, "seconds": delta.seconds, "microseconds": delta.microseconds}
 
 
+@functools.lru_cache(maxsize=1024)
 def file_token(path: str) -> str:
     return urlsafe_base64_encode(path.encode())
 
@@ -75,9 +77,14 @@ def describe_param(param: ParamSpec) -> Json:
     return {"value": param.default, "description": param.description, "schema": param.schema}
 
 
-def describe_version(view: AirflowView, version: Version) -> Json:
+def describe_version(version: Version) -> Json:
     """A version's number is that of its deployment."""
-    deployment = version.deployment
+    return _described_version(version.pk)
+
+
+@functools.lru_cache(maxsize=1024)
+def _described_version(pk: int) -> Json:
+    deployment = (version := version_get(pk)).deployment
     return {
         "id": str(UUID(int=version.pk)),
         "version_number": deployment.number,
@@ -86,7 +93,7 @@ def describe_version(view: AirflowView, version: Version) -> Json:
         "bundle_name": BUNDLE,
         "bundle_version": (deployment.commit or {}).get("sha"),
         "bundle_url": None,
-        "created_at": view.date(deployment.created_at),
+        "created_at": deployment.created_at,
     }
 
 
@@ -295,7 +302,7 @@ class DagDetails(DagView):
                 if spec.timeout is None
                 else duration_iso_string(timedelta(seconds=spec.timeout)),
                 "active_runs_count": dag.runs.filter(state__in=ACTIVE_RUN_STATES).count(),
-                "latest_dag_version": describe_version(self, version),
+                "latest_dag_version": describe_version(version),
             }
         return Response(self.chosen(fields))
 

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import json
 from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 from uuid import UUID
 
-from django.db.models import F, Q, QuerySet, prefetch_related_objects
+from django.db.models import Q, QuerySet
 from django.db.models.functions import Greatest
 from django.http import Http404, QueryDict
 from rest_framework import serializers
@@ -16,14 +17,24 @@ from rest_framework.response import Response
 
 from apps.airflow_api.base import AirflowView, Json, named, nulls
 from apps.airflow_api.dags import describe_version
+from apps.airflow_api.fetching import fetch
 from apps.airflow_api.filters import DURATION, any_of, compared, listed, one_of, patterns, ranges
-from apps.dags.selectors import Version, version_get
+from apps.dags.selectors import Version, dag_get, version_get
 from apps.pages import reasons
-from apps.runs.models import DagRun, TaskInstance, TaskTry
+from apps.runs.models import DagRun, TaskInstance
 from apps.runs.selectors import run_get
+from dagyard import db
 from dagyard_core.states import TaskState
 
 _COMPUTED = {"duration": DURATION, "updated_at": Greatest("scheduled_at", "started_at", "ended_at")}
+
+
+_SAME = "task_id map_index state try_number max_tries operator pool pool_slots queue note".split()  # noqa: SIM905
+_RENDERED = """
+SELECT ti.id, try.rendered FROM runs_taskinstance ti
+JOIN runs_tasktry try ON try.instance_id = ti.id AND try.number = ti.try_number
+WHERE try.instance_id = ANY(%(pks)s::bigint[]) AND try.rendered IS NOT NULL
+"""
 
 
 def tasks_of_group(version: Version, group: str) -> list[str]:
@@ -35,8 +46,7 @@ def tasks_of_group(version: Version, group: str) -> list[str]:
 class InstanceView(AirflowView):
     def describe(self, instance: TaskInstance) -> Json:
         version = version_get((run := instance.run).version_id)
-        same = "task_id map_index state try_number max_tries operator pool pool_slots queue note"
-        common = {name: getattr(instance, name) for name in same.split()} | {
+        common = {name: getattr(instance, name) for name in _SAME} | {
             **self.span(instance.started_at, instance.ended_at),
             **nulls("pid executor trigger triggerer_job"),
             "dag_id": version.spec.dag_id,
@@ -62,7 +72,7 @@ class InstanceView(AirflowView):
             "operator_name": instance.operator,
             "in_loop": instance.loop is not None,
             "dag_display_name": version.display_name,
-            "dag_version": describe_version(self, version),
+            "dag_version": describe_version(version),
         }
 
     def describe_tries(self, instance: TaskInstance) -> dict[int, Json]:
@@ -76,10 +86,12 @@ class InstanceView(AirflowView):
         return {instance.try_number: now} | tries
 
     def listing(self, instances: Sequence[TaskInstance], total: int | None = None) -> Response:
-        prefetch_related_objects(instances, "run")
+        runs = {run.pk: run for run in fetch(DagRun.objects.filter(pk__in={each.run_id for each in instances}))}
+        instances = [each for each in instances if each.run_id in runs]  # A run may have just been deleted.
+        for each in instances:
+            each._state.fields_cache["run"] = runs[each.run_id]
         pks = [each.pk for each in instances if each.try_number]
-        last = TaskTry.objects.filter(instance__in=pks, number=F("instance__try_number")).exclude(rendered=None)
-        fields = dict(last.values_list("instance", "rendered")) if pks else {}
+        fields = {pk: json.loads(text) for pk, text in db.query(_RENDERED, pks=pks)} if pks else {}
         described = [
             self.describe(each) | {"rendered_fields": fields.get(each.pk) or each.rendered or {}} for each in instances
         ]
@@ -124,11 +136,13 @@ class _Lists(InstanceView):
         super().use_query(query)
 
     def instances(self, dag_id: str, run_id: str) -> QuerySet[TaskInstance]:
-        if "~" in (dag_id, run_id):
-            found = TaskInstance.objects.filter(named(run__dag__dag_id=dag_id, run__run_id=run_id))
+        if dag_id == "~":
+            found = TaskInstance.objects.filter(named(run__run_id=run_id))
+        elif run_id == "~":
+            found = TaskInstance.objects.filter(run__dag=dag_get(self.project, dag_id))
         else:
-            found = run_get(self.project, dag_id, run_id).instances.all()
-        return found.alias(**_COMPUTED)
+            found = TaskInstance.objects.filter(run=run_get(self.project, dag_id, run_id))
+        return self.computing(found, **_COMPUTED)
 
 
 class InstanceList(_Lists):
@@ -170,7 +184,9 @@ class MappedList(_Lists):
         task = version_get(run.version_id).graph.tasks.get(task_id)
         if not (task and task.expansion):
             raise Http404(f"The run {run_id} has no mapped task {task_id}.")
-        return self.listing(*self.rows(run.instances.filter(task_id=task_id, map_index__gte=0).alias(**_COMPUTED)))
+        return self.listing(
+            *self.rows(self.computing(run.instances.filter(task_id=task_id, map_index__gte=0), **_COMPUTED))
+        )
 
 
 class Tries(InstanceView):

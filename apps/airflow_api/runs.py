@@ -79,7 +79,7 @@ def describe_run(view: AirflowView, run: DagRun) -> Json:
     if view.v1:
         del common["duration"]
         return common | {"execution_date": common["logical_date"], "external_trigger": common["run_type"] == "manual"}
-    described = describe_version(view, version)
+    described = describe_version(version)
     return common | {
         **nulls("triggering_user_name"),
         "run_after": view.date(run.run_after),
@@ -159,8 +159,8 @@ class _Lists(AirflowView):
     }
 
     def runs(self, dag_id: str) -> Response:
-        runs = DagRun.objects.all() if dag_id == "~" else dag_get(self.project, dag_id).runs.all()
-        runs = runs.filter(tagged("dag__tags", self.query)).alias(duration=DURATION, updated_at=_UPDATED_AT)
+        runs = DagRun.objects.all() if dag_id == "~" else DagRun.objects.filter(dag=dag_get(self.project, dag_id))
+        runs = self.computing(runs.filter(tagged("dag__tags", self.query)), duration=DURATION, updated_at=_UPDATED_AT)
         return self.page("dag_runs", runs, lambda run: describe_run(self, run))
 
 
