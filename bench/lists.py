@@ -64,7 +64,8 @@ INSERT INTO task_instance (id, dag_id, run_id, dag_version_id, task_id, task_dis
     end_date, duration, updated_at)
 SELECT uuidv7(), dag_id, run_id, created_dag_version_id, 't' || step, 't' || step,
     CASE WHEN step = 9 THEN state ELSE 'success' END, 'EmptyOperator', 'default_pool', 1, 'default', 1, 0, 1, '', '',
-    '\\x80057d942e', start_date + step * interval '10 s', start_date + step * interval '10 s' + interval '5 s', 5, end_date
+    '\\x80057d942e', start_date + step * interval '10 s', start_date + step * interval '10 s' + interval '5 s',
+    5, end_date
 FROM runs, generate_series(0, 9) step ORDER BY id, step
 """
 

@@ -6,7 +6,7 @@ import functools
 import json
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from datetime import UTC, datetime
-from typing import Any, ClassVar, TypeVar
+from typing import Any, ClassVar, TypeVar, cast
 
 import msgspec
 from django.db.models import Model, Q, QuerySet
@@ -196,9 +196,8 @@ class AirflowView(ProjectAPIView):
     def computing(self, rows: QuerySet[M], **expressions: Any) -> QuerySet[M]:
         """Names those of the expressions that a filter or the order begins with. Building one is not free."""
         asked = [*self.query, *(name.removeprefix("-") for name in listed(self.query.getlist("order_by")))]
-        return rows.alias(
-            **{name: each for name, each in expressions.items() if any(word.startswith(name) for word in asked)}
-        )
+        needed = {name: each for name, each in expressions.items() if any(word.startswith(name) for word in asked)}
+        return cast("QuerySet[M]", rows.alias(**needed))
 
     def filtered(self, rows: QuerySet[M]) -> QuerySet[M]:
         return rows.filter(

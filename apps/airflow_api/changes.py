@@ -16,7 +16,7 @@ from apps.airflow_api.instances import InstanceView, tasks_of_group
 from apps.airflow_api.runs import describe_run
 from apps.dags.selectors import current_version, dag_get
 from apps.runs.deleting import instances_delete
-from apps.runs.editing import Selection, Target, instances_clear, instances_mark, runs_around
+from apps.runs.editing import Selection, Target, instances_clear, instances_mark, runs_around, runs_update
 from apps.runs.models import DagRun, TaskInstance
 from apps.runs.selectors import instance_get, run_get
 from dagyard.api import validated
@@ -123,7 +123,7 @@ def runs_clear(runs: list[DagRun], body: Json) -> list[TaskInstance]:
     selection = Selection(states=FAILURES if body["only_failed"] else None)
     instances = instances_clear(dag=runs[0].dag, runs=rows, selection=selection, **_options(body))
     if body.get("note") is not None and not body["dry_run"]:
-        rows.update(note=body["note"])
+        runs_update(rows, note=body["note"])
     return instances
 
 

@@ -19,7 +19,7 @@ from apps.airflow_api.instances import InstanceView
 from apps.airflow_api.runs import RunChange, RunList, describe_run, run_change
 from apps.dags.selectors import dag_get
 from apps.runs.deleting import runs_delete
-from apps.runs.editing import Selection, instances_clear
+from apps.runs.editing import Selection, instances_clear, runs_update
 from apps.runs.models import DagRun
 from apps.runs.selectors import run_get
 from dagyard.api import validated
@@ -115,7 +115,7 @@ class ClearPartitions(InstanceView):
         chosen = _of_partitions(body, "run_id") or Q(pk=run_get(self.project, dag_id, body["run_id"]).pk)
         runs, dry_run = dag.runs.filter(pk__in=[run.pk for run in _few(dag.runs.filter(chosen))]), body["dry_run"]
         partitioned = runs.exclude(partition_key=None, partition_date=None)
-        count = partitioned.count() if dry_run else partitioned.update(partition_key=None, partition_date=None)
+        count = partitioned.count() if dry_run else runs_update(partitioned, partition_key=None, partition_date=None)
         instances = (
             instances_clear(dag=dag, runs=runs, selection=Selection(), dry_run=dry_run)
             if body["clear_task_instances"]

@@ -76,6 +76,12 @@ def _lock(runs: QuerySet[DagRun]) -> list[DagRun]:
     return list(runs.select_for_update(no_key=True).order_by("pk"))
 
 
+@transaction.atomic
+def runs_update(runs: QuerySet[DagRun], **fields: str | None) -> int:
+    """One UPDATE alone would lock them in any order."""
+    return DagRun.objects.filter(pk__in=[run.pk for run in _lock(runs)]).update(**fields)
+
+
 def _rows(instances: Iterable[TaskInstance]) -> QuerySet[TaskInstance]:
     return TaskInstance.objects.filter(pk__in=[instance.pk for instance in instances])
 
