@@ -7,6 +7,7 @@ server, with one worker. The first run installs it.
 from __future__ import annotations
 
 import os
+import signal
 import statistics
 import subprocess
 import sys
@@ -43,7 +44,6 @@ CALLS = [
     "/dags/~/dagRuns/~/taskInstances?limit=100&state=failed",
     "/dags/~/dagRuns/~/taskInstances?limit=100&order_by=-start_date",
 ]
-QUIET = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
 Api = tuple[requests.Session, str]
 
 # The rows that `history.fill` gives Dagyard.
@@ -81,16 +81,17 @@ def installed() -> Path:
 
 
 def start(stack: ExitStack, command: list[Any], **options: Any) -> None:
-    (part := Part(str(command[0]), command, **options)).start()
-    stack.callback(part.stop)
+    (part := Part(str(command[0]), ["/bin/sh", "-c", 'exec "$@" >/dev/null 2>&1', "sh", *command], **options)).start()
+    stack.callback(part.finish_off)
+    stack.callback(part.signal, part.stop_signal)
 
 
 def postgres(stack: ExitStack, data: Path, port: int) -> psycopg.Connection[Any]:
     programs = toolchain.ensure().programs
     initdb = [programs / "initdb", "-D", data, "-U", "airflow", "-A", "trust", "-E", "UTF8", "--locale=C"]
-    Part("initdb", initdb, not_as_root=True, options=QUIET).run()
+    Part("initdb", initdb, not_as_root=True, is_quiet=True).run()
     command = [programs / "postgres", "-D", data, "-p", str(port), "-h", "127.0.0.1", "-k", "", "-c", "jit=off"]
-    start(stack, command, not_as_root=True, options=QUIET, stop_signal=2)
+    start(stack, command, not_as_root=True, stop_signal=signal.SIGINT)
 
     def connect() -> psycopg.Connection[Any] | None:
         with suppress(psycopg.OperationalError):
@@ -117,7 +118,7 @@ def airflow(home: Path) -> Iterator[Api]:
         for command in ("db migrate", "dags reserialize"):
             subprocess.run([program, *command.split()], env=environment, check=True, stdout=subprocess.DEVNULL)
         serve = [program, "api-server", "--host", "127.0.0.1", "--port", str(port), "--workers", "1"]
-        start(stack, serve, options={"env": environment, **QUIET})
+        start(stack, ["env", "-i", *map("=".join, environment.items()), *serve])
         database.execute(FILL, {"runs": RUNS_OF_A_DAG})
         database.execute("VACUUM ANALYZE")
         session, url = http(), f"http://127.0.0.1:{port}"
