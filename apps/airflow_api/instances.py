@@ -8,7 +8,8 @@ from collections.abc import Sequence
 from typing import Any
 from uuid import UUID
 
-from django.db.models import Q, QuerySet
+from django.db.models import BooleanField, Q, QuerySet
+from django.db.models.expressions import RawSQL
 from django.db.models.functions import Greatest
 from django.http import Http404, QueryDict
 from rest_framework import serializers
@@ -30,6 +31,8 @@ _COMPUTED = {"duration": DURATION, "updated_at": Greatest("scheduled_at", "start
 
 
 _SAME = "task_id map_index state try_number max_tries operator pool pool_slots queue note".split()  # noqa: SIM905
+# As a join, a page in order of id is planned as a walk through every DAG's instances.
+_OF_A_DAG = "runs_taskinstance.run_id = ANY(ARRAY(SELECT id FROM runs_dagrun WHERE dag_id = %s))"
 _RENDERED = """
 SELECT ti.id, try.rendered FROM runs_taskinstance ti
 JOIN runs_tasktry try ON try.instance_id = ti.id AND try.number = ti.try_number
@@ -139,7 +142,7 @@ class _Lists(InstanceView):
         if dag_id == "~":
             found = TaskInstance.objects.filter(named(run__run_id=run_id))
         elif run_id == "~":
-            found = TaskInstance.objects.filter(run__dag=dag_get(self.project, dag_id))
+            found = TaskInstance.objects.filter(RawSQL(_OF_A_DAG, [dag_get(self.project, dag_id).pk], BooleanField()))
         else:
             found = TaskInstance.objects.filter(run=run_get(self.project, dag_id, run_id))
         return self.computing(found, **_COMPUTED)

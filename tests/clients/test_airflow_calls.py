@@ -54,6 +54,7 @@ def test_each_filter_narrows_its_list(depot):
         ("/dags/~/dagRuns", {"updated_at_lt": later}, 2),
         ("/dags/~/dagRuns", {"updated_at_gte": later}, 0),
         ("/dags/~/dagRuns", {"consuming_asset_pattern": "stock"}, 0),
+        ("/dags/make/dagRuns/~/taskInstances", {"cursor": "", "limit": 1, "order_by": "run_after"}, 4),
         (tasks, {"task_group_id": "pack"}, 3),
         (tasks, {"task_display_name_pattern": "the stock|ask"}, 2),
         (tasks, {"updated_at_gte": later}, 0),
