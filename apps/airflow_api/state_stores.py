@@ -42,7 +42,7 @@ class _Stores(AssetView):
         return Store(self.project, None, f"name:{self.find(pk=pk).name}")
 
     def describe_entry(self, entry: StateEntry) -> Json:
-        fields = {"key": entry.key, "value": readable(entry.value), "updated_at": self.date(timezone.now())}
+        fields = {"key": entry.key, "value": readable(entry.value), "updated_at": self.date(entry.updated_at)}
         return fields if entry.asset else fields | {"expires_at": self.date(entry.expires_at)}
 
 

@@ -257,6 +257,7 @@ class StateEntry(TenantModel):
     key = models.CharField(max_length=512)
     value = models.TextField()
     expires_at = models.DateTimeField(null=True)
+    updated_at = models.DateTimeField(auto_now=True)
 
     class Meta:
         constraints = [

@@ -8,7 +8,8 @@ from dataclasses import replace
 from datetime import datetime
 from typing import Any
 
-from django.db import IntegrityError, transaction
+from django.db import transaction
+from django.db.models import Q
 from django.utils import timezone
 
 from apps.dags.models import Dag
@@ -76,11 +77,12 @@ def run_trigger(*, dag: Dag, skipping: Collection[str] = (), **wish: Any) -> Dag
     check_params(version.spec.params, wish.get("conf") or {})
     run = run_draft(dag=dag, version=version, **wish)
     run.revision = int(bool(skipping))  # One that has no revision is known to have no instances.
-    try:
-        run.save()
-    except IntegrityError as error:
-        same = f"for {run.logical_date}" if "one_run_for_a_date" in str(error) else f"named {run.run_id}"
-        raise ConflictError(f"The DAG {dag.dag_id} already has a run {same}.") from None
+    # Not left to the unique keys: an INSERT would wait for whoever is updating the twin, who may wait for the DAG.
+    twins = Q(run_id=run.run_id) | (Q(logical_date=run.logical_date) if run.logical_date else Q())
+    if twin := dag.runs.filter(twins).values_list("run_id", flat=True).first():
+        same = f"named {twin}" if twin == run.run_id else f"for {run.logical_date}"
+        raise ConflictError(f"The DAG {dag.dag_id} already has a run {same}.")
+    run.save()
     if skipping:
         progress.skip(run, skipping, "Its run was made for another task.")
     dag_schedule(dag)

@@ -41,7 +41,7 @@ class Store(NamedTuple):
             [entry],
             update_conflicts=True,
             unique_fields=["project", "instance", "asset", "key"],
-            update_fields=["value", "expires_at"],
+            update_fields=["value", "expires_at", "updated_at"],
         )
 
 

@@ -18,7 +18,6 @@ from dagyard.embedded import toolchain
 from dagyard.embedded.supervisor import Part
 from support import from_conda, until
 
-QUIET = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -33,7 +32,7 @@ def listening(port, command, **options):
         with suppress(OSError), socket.create_connection(("127.0.0.1", port)):
             return True
 
-    part = Part(str(command[0]), command, options=QUIET, **options)
+    part = Part(str(command[0]), command, is_quiet=True, **options)
     part.start()
     try:
         until(answers, f"{command[0]} to listen")
@@ -50,7 +49,7 @@ def postgres(ports, tmp_path_factory):
         "initdb",
         [programs / "initdb", "-D", data, "-U", "etl", "-A", "trust", "-E", "UTF8"],
         not_as_root=True,
-        options=QUIET,
+        is_quiet=True,
     ).run()
 
     def add_database():
@@ -74,7 +73,7 @@ def mysql(ports, tmp_path_factory):
         "CREATE DATABASE shop;\nCREATE DATABASE other;\nCREATE USER etl IDENTIFIED BY 'p/a@ss';\nGRANT ALL ON *.* TO etl;\n"
     )
     server = [from_conda("mysql", "mysql-server 9.*") / "bin/mysqld", "--no-defaults", f"--datadir={folder}/data"]
-    Part("mysqld", [*server, "--initialize-insecure"], not_as_root=True, options=QUIET).run()
+    Part("mysqld", [*server, "--initialize-insecure"], not_as_root=True, is_quiet=True).run()
     server += [
         f"--port={ports['mysql']}",
         "--bind-address=127.0.0.1",

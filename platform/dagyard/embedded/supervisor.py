@@ -78,7 +78,7 @@ class Part:
             self._detach()
             signal.pthread_sigmask(signal.SIG_SETMASK, mask)
             if not callable(self.work):
-                os.execv(self.work[0], list(map(str, self.work)))
+                os.execvp(self.work[0], list(map(str, self.work)))
             setproctitle(f"dagyard {self.name}")
             if self.has_pulse:
                 threading.Thread(target=self._beat, name="pulse", daemon=True).start()

@@ -9,7 +9,7 @@ import sys
 import threading
 from collections.abc import Callable
 from importlib.util import source_from_cache
-from types import FrameType
+from types import CodeType, FrameType
 from typing import Any
 
 from dagyard_core import wire
@@ -48,8 +48,6 @@ class Watch:
         self._import, builtins.__import__ = builtins.__import__, self._importing
         self._numpy = _numpy_seed()
         sys.addaudithook(self._audit)
-        if self._clock:
-            sys.setprofile(self._profile)
         self._on = True
         return self
 
@@ -101,6 +99,11 @@ class Watch:
             return
         if event in _OUTSIDE:
             self.volatile = True
+        elif event == "exec":
+            # Following calls doubles an import's time, so it starts with the first of the files that names a clock.
+            if self._clock and _is_the_projects(arguments[0]) and _names_a_clock(arguments[0]):
+                self._clock = False
+                sys.setprofile(self._profile)
         elif event in ("open", "os.listdir", "os.scandir") or event in _CHANGES:
             if sys._getframe(1).f_code.co_filename.startswith("<frozen importlib"):
                 if event == "open" and not arguments[2] & os.O_WRONLY and isinstance(name := arguments[0], str):
@@ -136,9 +139,19 @@ class Watch:
             caller = frame.f_back
         else:
             return
-        if caller and caller.f_code.co_filename.startswith(wire.HOME):
+        if caller and _is_the_projects(caller.f_code):
             self.read_clock = True
             sys.setprofile(None)
+
+
+def _is_the_projects(code: CodeType) -> bool:
+    return code.co_filename.startswith(wire.HOME)
+
+
+def _names_a_clock(code: CodeType) -> bool:
+    words = (*code.co_names, *(each for each in code.co_consts if isinstance(each, str)))
+    inner = (each for each in code.co_consts if isinstance(each, CodeType))
+    return not _CLOCKS.isdisjoint(words) or any(map(_names_a_clock, inner))
 
 
 class Sought:
