@@ -6,7 +6,6 @@ import json
 from typing import Any
 
 from django.http import Http404
-from django.utils import timezone
 from rest_framework import serializers
 from rest_framework.request import Request
 from rest_framework.response import Response

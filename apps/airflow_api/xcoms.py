@@ -1,10 +1,15 @@
 from __future__ import annotations
 
 import json
+from collections.abc import Iterator
+from contextlib import ExitStack
 from typing import Any
 
+from django.core.files import File
+from django.core.files.storage import default_storage
 from django.db.models import Q
-from django.http import Http404
+from django.http import Http404, StreamingHttpResponse
+from django.http.response import HttpResponseBase
 from rest_framework import serializers
 from rest_framework.exceptions import MethodNotAllowed
 from rest_framework.request import Request
@@ -16,7 +21,7 @@ from apps.airflow_api.filters import compared, equal, parse, patterns, ranges
 from apps.dags.selectors import version_get
 from apps.runs.models import TaskInstance, XCom
 from apps.runs.selectors import run_get
-from apps.runs.xcoms import text_of, xcom_delete, xcom_set
+from apps.runs.xcoms import STRICT_JSON, text_of, xcom_delete, xcom_set
 from dagyard.api import validated
 from dagyard_core.wire import MARKS_KEY
 
@@ -37,6 +42,13 @@ def readable(text: str) -> Any:
         return json.loads(text, parse_constant=str)
     except (ValueError, RecursionError):
         return text
+
+
+def _enclosed(head: bytes, file: File[bytes], tail: bytes) -> Iterator[bytes]:
+    with file:
+        yield head
+        yield from file.chunks()
+        yield tail
 
 
 class _XComs(AirflowView):
@@ -112,9 +124,17 @@ class XComDetail(_XComs):
             raise Http404(f"The task {instance} has no XCom with the key {key}.")
         return xcom
 
-    def get(self, request: Request, **names: str) -> Response:
-        value = readable(text_of(xcom := self.find(**names)))
-        return Response(self.describe(xcom) | {"value": str(value) if self.flag("stringify", self.v1) else value})
+    def get(self, request: Request, **names: str) -> HttpResponseBase:
+        xcom, as_text = self.find(**names), self.flag("stringify", self.v1)
+        if xcom.file.endswith(STRICT_JSON):
+            with ExitStack() as stack:
+                first = (file := stack.enter_context(default_storage.open(xcom.file))).read(1)
+                if first == b'"' or not as_text:
+                    stack.pop_all()
+                    head = json.dumps(self.describe(xcom))[:-1].encode() + b', "value": '
+                    return StreamingHttpResponse(_enclosed(head, file, b"}"), content_type="application/json")
+        value = readable(text_of(xcom))
+        return Response(self.describe(xcom) | {"value": str(value) if as_text else value})
 
     def patch(self, request: Request, **names: str) -> Response:
         body = validated(XComChange, request)

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import functools
 import json
+from contextlib import suppress
 from typing import Any
 from uuid import uuid4
 
+import msgspec
 from django.core.files.base import ContentFile
 from django.core.files.storage import default_storage
 from django.db import transaction
@@ -21,6 +23,7 @@ from dagyard.storage import may_delete_files
 from dagyard_core import limits
 
 RETURN_KEY = "return_value"
+STRICT_JSON = ".json"  # Ends the name of a file that can be put into a reply as it is.
 IN_A_ROW = 256 * 1024  # A larger one is a file in storage.
 
 
@@ -32,7 +35,11 @@ def _stored(project_pk: int, key: str, value: str) -> tuple[str, str]:
         raise InvalidError(f"The XCom is {len(value):,} bytes; the limit is {limits.XCOM_BYTES:,}.")
     if len(value) <= IN_A_ROW:
         return value, ""
-    return "", default_storage.save(f"{project_pk}/xcoms/{uuid4().hex}.json", ContentFile(value.encode()))
+    content, ending = value.encode(), ".txt"
+    with suppress(msgspec.DecodeError, RecursionError):  # It is a tenant's text, and NaN is no JSON.
+        msgspec.json.decode(content, type=msgspec.Raw)
+        ending = STRICT_JSON
+    return "", default_storage.save(f"{project_pk}/xcoms/{uuid4().hex}{ending}", ContentFile(content))
 
 
 def push(claim: Claim, key: str, value: str) -> None:

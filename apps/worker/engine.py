@@ -21,7 +21,7 @@ from apps.worker.jobs import JobRunner
 from apps.worker.loop import OUTAGES, Loop
 from apps.worker.meter import Meter
 from apps.worker.sandboxes import Sandboxes
-from dagyard import health, tallies
+from dagyard import health, heap, tallies
 from dagyard.celery import TICK_SECONDS, wake_all
 from dagyard_core.admission import Queues
 from dagyard_core.wire import GRACE_SECONDS
@@ -72,6 +72,7 @@ class Engine:
         self.dispatcher.loop.wake()
         self.alerter.wake()
         self.sandboxes.tidy()
+        heap.give_back()
         if self._has_heard_beat:
             self._has_heard_beat = False
             health.report_beat()

@@ -25,6 +25,7 @@ from dagyard_sandbox.warden import Charge, Ward
 T = TypeVar("T")
 PATIENCE_SECONDS = 30  # For a process to read what we send it.
 _READ_BYTES = 1 << 16
+_TRICKLES = 20  # Small reads of output, after which it is left to gather.
 
 
 class _Message(msgspec.Struct):
@@ -174,13 +175,14 @@ class Session:
         if self._ward:
             self._ward.charges.discard(self._charge)
 
-    def drain(self) -> None:
-        """Hear what has been written so far. One read empties a pipe of the default size."""
+    def drain(self) -> int:
+        """Hear what has been written so far, and return its size. One read empties a pipe of the default size."""
         try:
             output = os.read(self._output, _READ_BYTES)
         except BlockingIOError:
             output = b""
         self._listener.hear(output)
+        return len(output)
 
     def _signal(self, deadline: float) -> None:
         with self._lock, suppress(OSError):  # If the process is gone, its reader finds out.
@@ -201,7 +203,7 @@ class Session:
         poller = select.poll()
         for descriptor in (self._output, channel, lifeline):
             poller.register(descriptor, select.POLLIN)
-        searched = 0
+        searched = trickles = 0
         while (end := self._buffer.find(b"\n", searched)) < 0:
             searched = len(self._buffer)
             if searched > limits.MESSAGE_BYTES:
@@ -209,7 +211,8 @@ class Session:
             self._check_time(limit)
             ready = dict(poller.poll(500))
             if self._output in ready:
-                self.drain()
+                if self.drain() < _READ_BYTES // 8 and (trickles := trickles + 1) > _TRICKLES:
+                    time.sleep(0.001)  # Being woken for each line would cost both sides more than the line does.
             else:
                 self._listener.hear(b"")
             if channel.fileno() in ready:

@@ -19,7 +19,6 @@ from dagyard.embedded.supervisor import Part
 from support import from_conda, until
 
 
-
 @pytest.fixture(scope="session", autouse=True)
 def _needs_a_network(networked):
     pass
@@ -28,7 +27,7 @@ def _needs_a_network(networked):
 @contextmanager
 def listening(port, command, **options):
     def answers():
-        assert not part.ended, f"{command[0]} ended"
+        assert not part.wait(0), f"{command[0]} ended"
         with suppress(OSError), socket.create_connection(("127.0.0.1", port)):
             return True
 
@@ -38,7 +37,8 @@ def listening(port, command, **options):
         until(answers, f"{command[0]} to listen")
         yield
     finally:
-        part.stop()
+        part.signal(part.stop_signal)
+        part.finish_off()
 
 
 @pytest.fixture(scope="session")

@@ -4,15 +4,14 @@ from django.db import migrations, models
 
 
 class Migration(migrations.Migration):
-
     dependencies = [
-        ('runs', '0004_taskinstance_has_begun'),
+        ("runs", "0004_taskinstance_has_begun"),
     ]
 
     operations = [
         migrations.AddField(
-            model_name='stateentry',
-            name='updated_at',
+            model_name="stateentry",
+            name="updated_at",
             field=models.DateTimeField(auto_now=True),
         ),
     ]

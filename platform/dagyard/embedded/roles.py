@@ -15,7 +15,7 @@ from pathlib import Path
 
 import django
 
-from dagyard import config, outside
+from dagyard import config, heap, outside
 from dagyard.embedded import parts, services, toolchain
 from dagyard.embedded.probe import probe_sandbox
 from dagyard.embedded.supervisor import Part, Supervisor
@@ -64,6 +64,8 @@ def _load_django() -> None:
 
 
 def _share_memory() -> None:
+    heap.use_one_arena()
+    heap.give_back()
     gc.freeze()
     gc.enable()
 

@@ -26,6 +26,7 @@ from dagyard_runner.watch import Watch
 
 _OURS = str(Path(__file__).parent.parent)
 _POLICIES = "airflow_local_settings"
+_NOT_IN_A_NAME = re.compile(r"\W")
 _ZIPPED_BYTES = 100_000_000
 _Ignore = Callable[[Path], bool]
 
@@ -97,7 +98,7 @@ def import_file(path: str) -> ModuleType:
         sys.path.insert(0, folder)  # As in Airflow, under its plain name.
         sys.modules.pop(Path(path).stem, None)
         return importlib.import_module(Path(path).stem)
-    stem = re.sub(r"\W", "_", Path(path).stem)
+    stem = _NOT_IN_A_NAME.sub("_", Path(path).stem)
     name = f"unusual_prefix_{hashlib.sha1(os.fsencode(path), usedforsecurity=False).hexdigest()}_{stem}"
     spec = importlib.util.spec_from_file_location(name, path)
     assert spec

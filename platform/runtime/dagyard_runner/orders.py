@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import gc
 import importlib
-import logging
 import os
 import socket
 import sys
@@ -12,8 +11,6 @@ import traceback
 from datetime import datetime, timedelta, timezone
 from typing import Any, NoReturn
 
-from airflow import plugins_manager, templates
-from airflow.configuration import conf
 from airflow.models.dag import DAG
 from airflow.timetables.builtin import AsRule
 from dagyard_core import timetables, wire
@@ -24,32 +21,6 @@ from dagyard_runner.working_copy import is_written
 
 # Airflow parses a file this often, so that is how old a start_date that follows the clock can be.
 _CLOCK_SLACK = timedelta(seconds=30)
-_WARM = (
-    "airflow.decorators", "airflow.operators.bash", "airflow.operators.empty", "airflow.operators.python",
-    "airflow.sensors.filesystem", "airflow.utils.dates", "airflow.utils.task_group", "airflow.macros", "airflow.sdk",
-)  # fmt: skip
-
-
-def warm_up() -> None:
-    # Opened on a pipe, as each job's output will be: a stream remembers whether it could seek. And only one, so that
-    # what a task prints and what it logs stay in order.
-    ours, (reader, writer) = os.dup(1), os.pipe()
-    os.dup2(writer, 1)
-    sys.stdout = sys.stderr = open(1, "w", 1, errors="backslashreplace", closefd=False)  # noqa: SIM115
-    os.dup2(ours, 1)
-    for descriptor in (ours, reader, writer):
-        os.close(descriptor)
-    logging.basicConfig(
-        level=conf.obeyed("logging", "logging_level").upper(), format="[%(asctime)s] %(levelname)s - %(message)s"
-    )
-    logging.captureWarnings(True)
-    tasks_log = logging.getLogger("airflow.task")
-    tasks_log.handlers, tasks_log.propagate = logging.root.handlers.copy(), False
-    tasks_log.setLevel(logging.root.level)
-    for name in _WARM:
-        importlib.import_module(name)
-    plugins_manager.read_sources()
-    templates.environment(DAG("warm_up")).from_string("{{ lexer }}")
 
 
 def obey(channel: socket.socket) -> NoReturn:

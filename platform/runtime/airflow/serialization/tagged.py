@@ -26,6 +26,7 @@ from dagyard_core import limits
 
 _CLASS, _DATA = "__classname__", "__data__"
 _PICKLE, _FRAME, _ARRAY = "pickle", "pandas.DataFrame", "numpy.ndarray"
+_PLAIN = frozenset({type(None), str, int, float, bool})
 
 
 def encode(value: Any) -> str:
@@ -41,7 +42,7 @@ def encode(value: Any) -> str:
 
 
 def decode(text: str) -> Any:
-    return json.loads(text, object_hook=_untagged)
+    return json.loads(text, object_hook=_untagged if _CLASS in text else None)
 
 
 def _is_json(value: Any) -> bool:
@@ -63,8 +64,10 @@ def _tag(kind: type, data: Any) -> dict[str, Any]:
 
 def _tagged(value: Any, top: bool = False) -> Any:
     kind = type(value)
-    if value is None or kind in (str, int, float, bool):
+    if kind in _PLAIN:
         return value
+    if kind is dict and _PLAIN.issuperset(map(type, (*value, *value.values()))) and _CLASS not in value:
+        return value  # A row of a table, of which there may be millions.
     if isinstance(value, Mapping):
         items = {_key(key): _tagged(each) for key, each in value.items()}
         return _tag(dict, list(items.items())) if _CLASS in items else items
