@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack
 from typing import Any
 
+import msgspec
 from django.core.files import File
 from django.core.files.storage import default_storage
 from django.db.models import Q
@@ -131,7 +132,7 @@ class XComDetail(_XComs):
                 first = (file := stack.enter_context(default_storage.open(xcom.file))).read(1)
                 if first == b'"' or not as_text:
                     stack.pop_all()
-                    head = json.dumps(self.describe(xcom))[:-1].encode() + b', "value": '
+                    head = msgspec.json.encode(self.describe(xcom))[:-1] + b', "value": '
                     return StreamingHttpResponse(_enclosed(head, file, b"}"), content_type="application/json")
         value = readable(text_of(xcom))
         return Response(self.describe(xcom) | {"value": str(value) if as_text else value})

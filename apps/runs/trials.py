@@ -62,6 +62,8 @@ def trial_read(pk: int) -> Trial:
 def task_run(*, dag: Dag, task_id: str, date: datetime) -> DagRun:
     """Again, if the date has a run. A new run has the task and what it depends on, and skips the rest."""
     graph, target = _version_with(dag, task_id).graph, [(task_id, None)]
+    if not ((task := graph.tasks[task_id]).start_date or date) <= date <= (task.end_date or date):
+        raise InvalidError(f"That date is outside the start_date and end_date of {task_id}. A test takes any date.")
     if run := dag.runs.filter(logical_date=date).first():
         instances_clear(dag=dag, runs=dag.runs.filter(pk=run.pk), selection=Selection(target))
         return run

@@ -25,7 +25,7 @@ from dagyard_core.wire import Outcome
 
 log = logging.getLogger(__name__)
 
-_DAGS_IN_A_TICK = 50
+_DAGS_IN_A_TICK = 100
 _LOST = "The task's worker stopped answering, so its sandbox killed it."
 _LOST_EARLY = "The task's worker stopped answering before the task began. It will start again, at the cost of no try."
 
@@ -63,7 +63,7 @@ class Clock:
             self._jobs.start_due(expire=not is_patient)
         worked = False
         if _passed(due.dags):
-            worked = all(_schedule_one() for _ in range(_DAGS_IN_A_TICK))
+            worked = sum(_schedule(row.id) for row in db.query(_DUE_DAGS, most=_DAGS_IN_A_TICK)) > 0
         if worked:
             return 0
         if any(map(_passed, due)):
@@ -76,9 +76,9 @@ def _passed(seconds: float | None) -> bool:
     return seconds is not None and seconds <= 0
 
 
-def _schedule_one() -> bool:
+def _schedule(pk: int) -> bool:
     with transaction.atomic():
-        if not (dag := db.first(Dag, _NEXT_DAG)):
+        if not (dag := db.first(Dag, _DAG, pk=pk)):
             return False
         with scope(project=dag.project_id):
             if vars(dag)["is_halted"]:
@@ -114,7 +114,13 @@ WHERE id = ANY(ARRAY(SELECT id FROM runs_taskinstance WHERE due_at <= now() LIMI
 RETURNING id
 """
 
-_NEXT_DAG = """
+# Projects take turns, so that one with thousands due holds up no other.
+_DUE_DAGS = """
+SELECT id FROM dags_dag WHERE check_at <= now()
+ORDER BY row_number() OVER (PARTITION BY project_id ORDER BY check_at), check_at LIMIT %(most)s
+"""
+
+_DAG = """
 SELECT *, (SELECT is_halted FROM projects_project WHERE id = project_id) FROM dags_dag
-WHERE check_at <= now() ORDER BY check_at LIMIT 1 FOR NO KEY UPDATE SKIP LOCKED
+WHERE id = %(pk)s AND check_at <= now() FOR NO KEY UPDATE SKIP LOCKED
 """

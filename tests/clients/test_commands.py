@@ -98,7 +98,7 @@ def test_a_test_runs_one_task_and_records_nothing_and_run_records_it(dagyard, sh
     shop.deploy("""
         from airflow.sensors.time_delta import TimeDeltaSensorAsync
         from airflow.sensors.filesystem import FileSensor
-        with DAG("three", schedule="@daily", start_date=datetime(2026, 1, 1), end_date=datetime(2026, 1, 1), catchup=False, params={"n": 1}):
+        with DAG("three", schedule=None, start_date=datetime(2025, 1, 1), params={"n": 1}):
             @task
             def second(test_mode=None, ds=None, params=None, ti=None):
                 ti.xcom_push("own", "mine")
@@ -115,6 +115,7 @@ def test_a_test_runs_one_task_and_records_nothing_and_run_records_it(dagyard, sh
     assert "no task fourth" in dagyard("test three fourth", 1)
     dagyard("tasks test three defers 2025-03-01")
     assert "AirflowSensorTimeout" in dagyard("tasks test three pokes", 1)
+    assert "outside the start_date" in dagyard("run three first 2024-01-01", 1)
     assert shop.runs("three") == []
 
     shop.unpause("three")

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from support import DAGYARD, SHELL, Server, code, key_of, submit, until, zipped
+from support import DAGYARD, SHELL, Server, code, key_of, says, submit, until, zipped
 
 FLOODS = """
     import subprocess
@@ -299,3 +299,13 @@ def test_deleting_removes_all_data_after_a_grace_period_in_which_it_can_be_undon
     until(lambda: owner.get(page).status_code == 404)
     assert [path for key in keys for path in small.data.glob(f"*/{key}") if path.parent.name != "postgres"] == []
     assert (first.slug in small.dump(), (tmp_path / "kept").exists()) == (False, True)
+
+
+def test_idle_sandboxes_past_the_memory_budget_are_ended_and_the_last_used_stays(tmp_path):
+    with Server(tmp_path, WARM_MEMORY_MB=55) as server:
+        projects = [server.project().deploy({"dags/talk.py": says("hi")}) for _ in range(3)]
+        assert [project.said() for project in projects] == ["hi"] * 3
+        kept = until(
+            lambda: len(found := server.pids("bwrap")) == 2 and found, patience=60
+        )  # Before they would end anyway.
+        assert (projects[-1].said(), server.pids("bwrap")) == ("hi", kept)
