@@ -221,7 +221,7 @@ class Load(ExitStack):
         )
         doomed = [run_id for dag_id, run_id in runs if dag_id == "doomed"]
         assert set(doomed) <= told.keys(), "an alert never left"
-        assert 500 not in self.statuses
+        assert self.statuses.keys() <= {200, 202, 503}
         tries = sum(map(len, outcomes.values()))
         return {
             "runs": len(runs),

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import functools
 import gzip
 import lzma
@@ -99,8 +100,8 @@ def unpack(file: IO[bytes], name: str, into: Path) -> list[str]:
     except NotImplementedError as error:
         raise InvalidError(f"{name} cannot be read: {error}. Zip it with ordinary (deflate) compression.") from None
     except (*_CORRUPT, ValueError, OSError) as error:
-        if isinstance(error, OSError) and error.filename:  # Ours, such as a full disk, and not the archive's fault.
-            raise
+        if isinstance(error, OSError) and (error.filename or error.errno in (errno.ENOSPC, errno.EDQUOT)):
+            raise  # Ours, such as a full disk, and not the archive's fault.
         raise InvalidError(f"{name} is corrupt or cut short: {error}.") from None
 
 

@@ -53,13 +53,13 @@ class Attempt(TaskQuestions):
         self._log = LogWriter(self.project.pk, claim.log_size, self.masker, self._save_log)
         task = claim.version.graph.tasks.get(claim.task_id)
         self._session = Session(self, deadline, task.memory_mb * MB if task else 0)
-        self._stop_reason, self._is_marked_begun, self._has_begun = "", claim.has_begun, False
+        self._is_marked_begun, self._has_begun = claim.has_begun, False
         self.renew = self._session.renew
         self._fields: dict[str, Any] | None = None
         self._show_fields_at = math.inf
 
     def stop(self, reason: str) -> None:
-        self._stop_reason = self._stop_reason or reason
+        self.stop_reason = self.stop_reason or reason
         self._session.stop()
 
     def hear(self, output: bytes) -> None:
@@ -86,7 +86,7 @@ class Attempt(TaskQuestions):
         died = False
         try:
             deployment, revision = self.claim.version.deployment, self.claim.environment_revision
-            with self._session, self._sandboxes.use(deployment, revision) as sandbox:
+            with self._session, self._sandboxes.use(deployment, revision, to_run=True) as sandbox:
                 self.masker.add(sandbox.secrets)
                 kept = self._sandboxes.import_of(self.claim.run_pk, deployment.pk)
                 if (outcome := self._run_in(sandbox, kept)).import_is_stale:
@@ -98,15 +98,15 @@ class Attempt(TaskQuestions):
             outcome = self._false_start(cause, _SANDBOX_RETRY_SECONDS)
         except (ProcessError, _BrokenFileError) as error:
             words = f"The task's process {error}." if isinstance(error, ProcessError) else str(error)
-            if not self._has_begun and (self._stop_reason or isinstance(error, ProcessLostError)):
+            if not self._has_begun and (self.stop_reason or isinstance(error, ProcessLostError)):
                 outcome = self._false_start(f"its process {error}", 0)
             else:
                 self._log.say(words)
                 outcome, died = Outcome("failed", words), True
         if self._log.is_full:
             outcome = Outcome("failed", f"The task was stopped: {_LOG_IS_FULL}.", final=outcome.final)
-        if self._stop_reason:
-            self._log.say(f"The task was told to stop: {self._stop_reason}.")
+        if self.stop_reason:
+            self._log.say(f"The task was told to stop: {self.stop_reason}.")
         self._say_if_mail_is_held(outcome)
         return Result(self.claim, self._masked(outcome), self._log.finish(), died, self._rendered())
 
@@ -151,7 +151,7 @@ class Attempt(TaskQuestions):
         # The process interrupts itself on time. This is for one that ignores that.
         limit = task.timeout + wire.GRACE_SECONDS if task and task.timeout else None
         self._mark(has_begun=True)
-        self._has_begun = not self._stop_reason
+        self._has_begun = not self.stop_reason
         try:
             outcome = self._session.order("run", Outcome, limit, **self.claim.job or {})
         except ProcessTimeoutError:

@@ -50,7 +50,7 @@ S = TypeVar("S", bound=Secret)
 F = TypeVar("F", bound=Callable[..., Any])
 # A file that sets a Variable at import would otherwise keep the files that read it parsing without a pause.
 _AFTER_A_WRITE_AT_IMPORT = 30
-_OUTAGE_SECONDS = 20  # A question outlasts a restart of the database or of storage.
+_OUTAGE_SECONDS = {"database": 20, "storage": 300}  # For how long a question is tried again.
 _AT_MOST_ONCE = ("trigger_dag", "mail_send", "set_state")  # A commit whose answer was lost may have happened.
 
 
@@ -78,7 +78,7 @@ class ProjectQuestions:
         self.masker = Masker()
         self.reads: dict[str, int] = {}
         self.has_effects = False  # It read a Connection or wrote something, so it must not be skipped or assumed.
-        self.importing = True
+        self.importing, self.stop_reason = True, ""
         self.dag_pk: int | None = None
 
     def answer(self, op: str, body: msgspec.Raw) -> Any:
@@ -86,7 +86,7 @@ class ProjectQuestions:
         if not hasattr(method, "is_question"):
             raise RefusedError(f"Only a running task can ask that ({op[:50]}).")
         assert method
-        give_up_at = time.monotonic() + _OUTAGE_SECONDS
+        began = time.monotonic()
         while True:
             is_repeatable = True
             try:
@@ -99,8 +99,8 @@ class ProjectQuestions:
             except (InvalidError, DataError, msgspec.DecodeError) as error:
                 raise RefusedError(str(error)) from None
             except (StorageError, *db.PASSING_ERRORS) as error:
-                if not is_repeatable or time.monotonic() > give_up_at:
-                    part = "storage" if isinstance(error, StorageError) else "database"
+                part = "storage" if isinstance(error, StorageError) else "database"
+                if not is_repeatable or self.stop_reason or time.monotonic() - began > _OUTAGE_SECONDS[part]:
                     raise RefusedError(f"Dagyard's {part} did not answer, or is full.") from None
             finally:
                 connection.close()  # Back to the pool: a running task holds none.

@@ -28,6 +28,7 @@ from dagyard_sandbox.session import ForkServer, Session
 
 IDLE_SECONDS = 70  # Enough that a DAG which runs every minute stays warm.
 REUSE_SECONDS = 5
+UNUSED_SECONDS = 10  # For one that has only parsed. Most deployments are not followed by a run.
 
 
 @dataclass
@@ -60,6 +61,7 @@ class _Slot:
     sandbox: Sandbox | None = None
     users: int = 0
     used_at: float = 0
+    patience: float = UNUSED_SECONDS
     _memory: tuple[float, int] = (-math.inf, 0)
 
     def memory(self, now: float) -> int:
@@ -106,12 +108,15 @@ class Sandboxes:
         self._imports: dict[int, dict[int, Import]] = {}
 
     @contextmanager
-    def use(self, deployment: Deployment, environment_revision: int | None = None) -> Iterator[Sandbox]:
+    def use(
+        self, deployment: Deployment, environment_revision: int | None = None, *, to_run: bool = False
+    ) -> Iterator[Sandbox]:
         if environment_revision is None:
             environment_revision = Project.objects.get(pk=deployment.project_id).environment_revision
         with self._lock:
             slot = self._slots.setdefault((deployment.pk, environment_revision), _Slot(deployment.project_id))
             slot.users += 1
+            slot.patience = IDLE_SECONDS if to_run else slot.patience
         try:
             with slot.lock:
                 if slot.sandbox and not slot.sandbox.alive:
@@ -164,7 +169,7 @@ class Sandboxes:
         ending, projects, room = [], set(), settings.WARM_MEMORY_MB * MB
         for used_at, key, slot in sorted(idle, key=lambda each: -each[0]):
             project = slot.project_id
-            patience = IDLE_SECONDS if project not in projects else 0 if project == deployed else REUSE_SECONDS
+            patience = slot.patience if project not in projects else 0 if project == deployed else REUSE_SECONDS
             projects.add(project)
             if now - used_at > patience or (not deployed and (room := room - slot.memory(now)) < 0):
                 with self._lock:

@@ -40,6 +40,7 @@ app.conf.update(
     task_queues=[_WAKES],
     task_ignore_result=True,
     task_publish_retry=False,
+    worker_cancel_long_running_tasks_on_connection_loss=True,  # Ours have none, and Celery warns if it is unset.
     worker_enable_remote_control=False,
     worker_hijack_root_logger=False,
     worker_prefetch_multiplier=0,
