@@ -21,7 +21,7 @@ def probe_sandbox(tools: Toolchain, egress: Egress) -> str:
         raise StartError(
             f"This host cannot start a sandbox ({error}), and Dagyard runs no DAG code without one. It needs user "
             "namespaces: set the sysctl user.max_user_namespaces above 0 and, on Ubuntu 23.10 or later, "
-            "kernel.apparmor_restrict_unprivileged_userns to 0. A container must be privileged."
+            "kernel.apparmor_restrict_unprivileged_userns to 0. A container needs the options in deploy/compose.yaml."
         ) from None
     print(
         f"Warning: tasks will have no network ({no_network}). "
