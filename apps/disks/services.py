@@ -10,13 +10,12 @@ from django.conf import settings
 from django.http import FileResponse
 
 from apps.deployments.services import active_deployment
-from apps.jobs.services import wake
+from apps.jobs.models import Job
+from apps.jobs.services import job_request
 from apps.projects.models import Project
-from apps.usage.services import folders_of, storage_record
-from dagyard.embedded import toolchain
 from dagyard.errors import ConflictError, InvalidError, MissingError
 from dagyard_core import wire
-from dagyard_sandbox import disk, folders
+from dagyard_sandbox import disk
 from dagyard_sandbox.jail import tenant_folder
 
 _ERRORS = {FileNotFoundError: MissingError, FileExistsError: ConflictError}
@@ -72,8 +71,7 @@ def changing(project: Project, path: str, *, adds: bool) -> Iterator[int]:
         raise ConflictError("The organization is over its storage quota. Delete files first.")
     with reading(project, path) as inside:
         yield inside
-    storage_record(project.organization_id, project.pk, folders.size(toolchain.locate(), folders_of(project.pk)))
-    wake("dispatch")
+    job_request(project_id=project.pk, kind=Job.Kind.MEASURE, subject=project.pk)
 
 
 def download(project: Project, path: str, name: str) -> FileResponse:

@@ -22,6 +22,7 @@ class Job(TenantModel):
         ERRAND = "errand", "Ask a DAG's code something that a request is waiting for"
         TRIAL = "trial", "Test one task, and record nothing of it"
         PRUNE = "prune", "Delete the history that is past the project's retention"
+        MEASURE = "measure", "Count what the project stores, after a person changed its disk"
         CALLBACK = "callback", "Call a DAG's callback, or that of a task whose process died"
         TRIGGERS = "triggers", "Run the triggers of a deployment's deferred tasks, for as long as there are any"
 

@@ -161,9 +161,13 @@ def renew(claims: Collection[Claim]) -> dict[UUID, bool]:
     return {row.lease: row.renewed for row in rows if row.state == "running"}
 
 
-def abandoned() -> list[Claim]:
-    """The tries whose worker has stopped renewing them. Their sandboxes have killed them by now."""
-    return [Claim(row.id, row.lease, version_get(row.version_id), row.run_id, *row[4:]) for row in db.query(_ABANDONED)]
+def take_abandoned(ours: Collection[UUID]) -> list[Claim]:
+    """The tries whose worker has stopped renewing them. Their sandboxes have killed them by now.
+
+    Each gets a new lease, so that a worker that comes back cannot begin one that is about to start elsewhere.
+    """
+    rows = db.query(_TAKE_ABANDONED, ours=list(ours), seconds=settings.LEASE_SECONDS)
+    return [Claim(row.id, row.lease, version_get(row.version_id), row.run_id, *row[4:]) for row in rows]
 
 
 # A lane is the ready instances of one run in one pool and queue, or those of one gated task. The recursion hops from
@@ -284,9 +288,12 @@ WHERE id = ANY(%(pks)s::bigint[]) AND lease = ANY(%(leases)s::uuid[])
     AND NOT (SELECT is_halted FROM projects_project WHERE id = project_id)
 """
 
-_ABANDONED = """
-SELECT ti.id, ti.lease, run.version_id, ti.run_id, ti.task_id, ti.map_index, ti.try_number, ti.max_tries, ti.log_size,
-    ti.has_begun
-FROM runs_taskinstance ti JOIN runs_dagrun run ON run.id = ti.run_id
-WHERE ti.lease IS NOT NULL AND ti.lease_expires_at < now() LIMIT 500
+_TAKE_ABANDONED = """
+UPDATE runs_taskinstance ti SET lease = gen_random_uuid(), lease_expires_at = now() + make_interval(secs => %(seconds)s)
+WHERE id = ANY(ARRAY(
+    SELECT id FROM runs_taskinstance WHERE lease IS NOT NULL AND lease_expires_at < now()
+        AND lease <> ALL(%(ours)s::uuid[]) LIMIT 500 FOR NO KEY UPDATE SKIP LOCKED
+))
+RETURNING id, lease, (SELECT version_id FROM runs_dagrun WHERE id = ti.run_id), run_id, task_id, map_index, try_number,
+    max_tries, log_size, has_begun
 """

@@ -189,5 +189,5 @@ ORDER BY (SELECT logical_date FROM runs_dagrun WHERE id = ti.run_id) DESC, xcom.
 
 _SWEEP = """
 DELETE FROM runs_litter
-WHERE id = ANY(ARRAY(SELECT id FROM runs_litter WHERE due_at <= now() LIMIT 200 FOR UPDATE SKIP LOCKED)) RETURNING file
+WHERE id = ANY(ARRAY(SELECT id FROM runs_litter WHERE due_at <= now() LIMIT 10 FOR UPDATE SKIP LOCKED)) RETURNING file
 """

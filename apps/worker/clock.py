@@ -37,15 +37,14 @@ class Clock:
         self._patient_until = 0.0
 
     def _end_lost_tries(self) -> None:
-        for claim in claims.abandoned():
-            if not self._dispatcher.holds(claim):
-                log.warning("A task's lease ran out.", extra=claim.names)
-                words = _LOST if claim.has_begun else _LOST_EARLY
-                outcome = Outcome("failed", words) if claim.has_begun else Outcome("up_for_reschedule")
-                note = f"\n*** {words}\n"
-                self._dispatcher.submit(
-                    Result(claim, outcome, Piece(claim.log_size + len(note), note), died=claim.has_begun)
-                )
+        for claim in claims.take_abandoned(self._dispatcher.leases()):
+            log.warning("A task's lease ran out.", extra=claim.names)
+            words = _LOST if claim.has_begun else _LOST_EARLY
+            outcome = Outcome("failed", words) if claim.has_begun else Outcome("up_for_reschedule")
+            note = f"\n*** {words}\n"
+            self._dispatcher.submit(
+                Result(claim, outcome, Piece(claim.log_size + len(note), note), died=claim.has_begun)
+            )
 
     def _tick(self) -> float | None:
         """Returns the seconds until something else is due."""

@@ -38,7 +38,6 @@ class Dispatcher:
         self._recorder = Recorder()
         self._results: deque[Result] = deque()
         self._attempts: dict[UUID, Attempt] = {}  # Until their results are committed, so that they are renewed.
-        self._submitted: set[UUID] = set()
         self._has_news = self.is_draining = self.has_peers = False
 
     def __len__(self) -> int:
@@ -49,11 +48,10 @@ class Dispatcher:
         self._has_news = True
         self.loop.wake()
 
-    def holds(self, claim: claims.Claim) -> bool:
-        return claim.lease in self._attempts or claim.lease in self._submitted
+    def leases(self) -> list[UUID]:
+        return list(self._attempts)
 
     def submit(self, result: Result) -> None:
-        self._submitted.add(result.claim.lease)
         self._results.append(result)
         self.wake()
 
@@ -92,10 +90,6 @@ class Dispatcher:
         self._has_news |= has_news and claimed.is_contended
         return 0.02 if claimed.is_contended else None
 
-    def _let_go(self, lease: UUID) -> None:
-        self._attempts.pop(lease, None)
-        self._submitted.discard(lease)
-
     def _commit_singly(self, results: list[Result]) -> None:
         """So that one result which cannot be stored holds up no other."""
         while results:
@@ -110,7 +104,7 @@ class Dispatcher:
                 except Exception:
                     log.exception("The result of task instance %s could not be recorded.", claim.pk)
             results.pop()
-            self._let_go(claim.lease)  # If both failed, its lease now runs out.
+            self._attempts.pop(claim.lease, None)  # If both failed, its lease now runs out.
 
     def _commit(self, results: list[Result], *, claiming: bool) -> claims.Claims:
         """Empties `results` once they are committed."""
@@ -129,7 +123,7 @@ class Dispatcher:
             raise
         while results:
             claim, outcome, *_ = results.pop()
-            self._let_go(claim.lease)
+            self._attempts.pop(claim.lease, None)
             tallies.count("tries", outcome.state)
             if log.isEnabledFor(logging.INFO):
                 log.info("A try ended.", extra=claim.names | {"state": outcome.state})

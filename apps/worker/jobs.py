@@ -16,7 +16,19 @@ from apps.jobs.models import Job
 from apps.jobs.services import job_lease, local_wakes
 from apps.projects.models import Project
 from apps.runs import retention
-from apps.worker import callbacks, errands, moving, parsing, partitioning, planning, removal, syncing, trials, triggers
+from apps.worker import (
+    callbacks,
+    errands,
+    meter,
+    moving,
+    parsing,
+    partitioning,
+    planning,
+    removal,
+    syncing,
+    trials,
+    triggers,
+)
 from apps.worker.crowding import at_least
 from apps.worker.loop import OUTAGES
 from apps.worker.sandboxes import Sandboxes
@@ -42,6 +54,7 @@ _HANDLERS: dict[str, Callable[[Sandboxes, Project, int], None]] = {
     Job.Kind.ERRAND: errands.run,
     Job.Kind.TRIAL: trials.run,
     Job.Kind.PRUNE: lambda _, project, __: retention.prune(project),
+    Job.Kind.MEASURE: lambda _, project, __: meter.measure(project),
     Job.Kind.CALLBACK: callbacks.call,
     Job.Kind.TRIGGERS: triggers.watch,
 }

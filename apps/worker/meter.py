@@ -18,6 +18,7 @@ from django.db import connection
 from apps.accounts.models import Organization
 from apps.jobs.services import wake
 from apps.projects.halting import delete_due_organizations
+from apps.projects.models import Project
 from apps.usage.services import files_elsewhere, folders_of, month_open, seconds_add, storage_record, this_month
 from apps.worker.loop import Loop
 from dagyard.embedded import toolchain
@@ -36,6 +37,28 @@ class _Account:
     room: int = 0
     projects: set[int] = field(default_factory=set)
     not_before: float = 0
+
+
+def _room(organization_pk: int) -> int:
+    found = Organization.objects.filter(pk=organization_pk).first()
+    if (room := found.quota("storage_mb") * MB - found.stored_bytes if found else 0) < 0:
+        warden.excess[organization_pk] = -room
+    elif warden.excess.pop(organization_pk, None):
+        wake("dispatch")
+    return room
+
+
+def _record_size(organization: int, project: int) -> None:
+    device, wards = settings.DATA.shared.stat().st_dev, warden.wards.copy()
+    files = (file for ward in wards if ward.ration.project == project for file in ward.table.deleted_files())
+    deleted = {file.st_ino: file.st_blocks * 512 for file in files if file.st_dev == device}
+    here, elsewhere = folders.size(toolchain.locate(), folders_of(project)), dict(files_elsewhere(project))
+    storage_record(organization, project, here + sum(elsewhere.values()) + sum(deleted.values()))
+
+
+def measure(project: Project) -> None:
+    _record_size(project.organization_id, project.pk)
+    wake("dispatch")
 
 
 class Meter:
@@ -80,7 +103,7 @@ class Meter:
             project, ration = warden.opened.popitem()
             account = self._accounts.setdefault(ration.organization, _Account(now + _FLUSH))
             account.projects.add(project)
-            account.room, account.due_at = self._room(ration.organization), min(account.due_at, now + _FLUSH)
+            account.room, account.due_at = _room(ration.organization), min(account.due_at, now + _FLUSH)
         busy = {ward.ration.organization for ward in warden.wards.copy() if ward.charges}
         for organization, account in list(self._accounts.items()):
             account.room -= fallen
@@ -92,23 +115,14 @@ class Meter:
                 self._measure(organization, account)
                 account.due_at = now + (_FLUSH if is_in_doubt else _MEASURE)
 
-    def _room(self, organization_pk: int) -> int:
-        found = Organization.objects.filter(pk=organization_pk).first()
-        if (room := found.quota("storage_mb") * MB - found.stored_bytes if found else 0) < 0:
-            warden.excess[organization_pk] = -room
-        elif warden.excess.pop(organization_pk, None):
-            wake("dispatch")
-        return room
-
     def _measure(self, organization: int, account: _Account) -> None:
-        began, device = time.monotonic(), settings.DATA.shared.stat().st_dev
-        wards = [ward for ward in warden.wards.copy() if ward.ration.organization == organization]
+        began, wards = (
+            time.monotonic(),
+            [ward for ward in warden.wards.copy() if ward.ration.organization == organization],
+        )
         for project in account.projects:
-            files = (file for ward in wards if ward.ration.project == project for file in ward.table.deleted_files())
-            deleted = {file.st_ino: file.st_blocks * 512 for file in files if file.st_dev == device}
-            here, elsewhere = folders.size(toolchain.locate(), folders_of(project)), dict(files_elsewhere(project))
-            storage_record(organization, project, here + sum(elsewhere.values()) + sum(deleted.values()))
-        account.room, account.projects = self._room(organization), {ward.ration.project for ward in wards}
+            _record_size(organization, project)
+        account.room, account.projects = _room(organization), {ward.ration.project for ward in wards}
         account.not_before = time.monotonic() + 4 * (time.monotonic() - began)
         if not wards:
             del self._accounts[organization]

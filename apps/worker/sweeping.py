@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import shutil
 import time
 from collections.abc import Collection
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
+from typing import NoReturn
 
 from django.conf import settings
 from django.db import connection
@@ -13,6 +15,7 @@ from django.db import connection
 from apps.deployments.models import Deployment
 from apps.projects.models import Project
 from apps.runs.xcoms import litter_sweep
+from dagyard import db
 from dagyard.embedded import toolchain
 from dagyard_sandbox import folders
 
@@ -25,12 +28,23 @@ def _strays(home: Path, wanted: Collection[str]) -> list[Path]:
     return [path for path in found if time.time() - path.lstat().st_ctime > _HOUR]
 
 
-def sweep_this_machine() -> None:
-    """Another machine may have deleted a project that was unpacked and built here too."""
-    digests = set(Deployment._base_manager.values_list("digest", flat=True))
-    projects = set(map(str, Project.objects.values_list("pk", flat=True)))
-    if strays := _strays(settings.DATA.trees, digests) + _strays(settings.DATA.environments, projects):
+def _sweep_trees() -> None:
+    """Another machine may have deleted a project that was unpacked here too."""
+    for tree in _strays(settings.DATA.trees, set(Deployment._base_manager.values_list("digest", flat=True))):
+        shutil.rmtree(tree, ignore_errors=True)
+
+
+def _sweep_environments() -> None:
+    if strays := _strays(settings.DATA.environments, set(map(str, Project.objects.values_list("pk", flat=True)))):
         folders.delete(toolchain.locate(), strays)
+
+
+def keep_sweeping_trees() -> NoReturn:
+    """For a web server's machine, which unpacks trees to show them."""
+    while True:
+        with suppress(*db.PASSING_ERRORS), closing(connection):
+            _sweep_trees()
+        time.sleep(_HOUR)
 
 
 class Sweeper:
@@ -41,5 +55,6 @@ class Sweeper:
         with closing(connection):
             if time.monotonic() > self._due_at:
                 self._due_at = time.monotonic() + _HOUR
-                sweep_this_machine()
+                _sweep_trees()
+                _sweep_environments()
             return 0 if litter_sweep() else _PAUSE

@@ -32,7 +32,8 @@ def pack(toolchain: Toolchain, folder: Path, archive: Path) -> None:
     """Exact times are kept, since they tell what a task wrote from what was deployed."""
     options = "--create", "--format=posix", "--sparse", "--warning=none"
     done = _as_owner(toolchain, "tar", *options, "--file", archive, "--directory", folder, ".")
-    if done.returncode not in (0, 1):  # 1 says that a file changed or went while it was read.
+    # From tar, 1 says that a file changed or went while it was read. From bwrap, that tar never ran.
+    if done.returncode not in (0, 1) or not archive.exists():
         raise OSError(done.stderr)
 
 

@@ -38,11 +38,18 @@ def test_a_backup_made_while_running_restores_whole_into_an_empty_folder(tmp_pat
         assert "master key is NOT in it" in old.run("admin", "backup", backup).stdout
         assert "new or empty folder" in refusal(old, "admin", "backup", backup)
         shutil.copy(old.data / "keys.json", keys)
+        (old.data / "storage").rename(old.data / "elsewhere")
+        assert "Storage lacks the newest deployment" in refusal(old, "admin", "backup", tmp_path / "second")
         assert "database is in use" in refusal(old, "admin", "restore", backup, "--keys", keys)
     new = Server(tmp_path / "new")
     assert "needs its master key" in refusal(new, "admin", "restore", backup)
     assert "does not hold the master key" in refusal(new, "admin", "restore", backup, "--keys", stale)
     assert "not a backup" in refusal(new, "admin", "restore", tmp_path / "old", "--keys", keys)
+    (backup / "disks.tar").rename(aside := tmp_path / "aside")
+    assert "lacks disks.tar" in refusal(new, "admin", "restore", backup, "--keys", keys)
+    aside.rename(backup / "disks.tar")
+    new.run("admin", "restore", backup, "--keys", keys)
+    (new.data / "disks").rename(new.data / "disks.new")  # As if it had been killed before its last step.
     new.run("admin", "restore", backup, "--keys", keys)
     with new:
         new.tokens = old.tokens

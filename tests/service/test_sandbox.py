@@ -23,12 +23,17 @@ def box(project):
 def test_tenant_code_sees_nothing_of_the_server_at_import_or_in_a_task(project, server):
     project.deploy(f"""
         import importlib.util
+        def command(path):
+            try:
+                return (path / "cmdline").read_bytes()
+            except OSError:  # It has ended.
+                return b""
         def look():
             return {{
                 "paths": [path for path in {[str(server.data), __file__, sys.prefix, "/etc/shadow", "/root"]} if os.path.exists(path)],
                 "settings": [name for name in os.environ if name.startswith(("DJANGO", "DAGYARD_DATA", "DAGYARD_EGRESS"))],
                 "modules": [name for name in ("django", "celery", "psycopg", "dagyard") if importlib.util.find_spec(name)],
-                "processes": [path.name for path in Path("/proc").glob("[0-9]*") if b"gunicorn" in (path / "cmdline").read_bytes()],
+                "processes": [path.name for path in Path("/proc").glob("[0-9]*") if b"gunicorn" in command(path)],
                 "descriptors": sorted(os.readlink(path).split(":")[0] for path in Path("/proc/self/fd").iterdir() if path.exists()),
             }}
         at_import = look()

@@ -128,6 +128,7 @@ def test_so_do_a_busy_data_folder_a_foreign_one_and_a_bad_setting(tmp_path, serv
     assert "already using" in refusal(server)
     assert "neither host:port nor" in refusal(Server(tmp_path, EGRESS_ALLOW="db"))
     assert "must be a whole number" in refusal(Server(tmp_path, WORKER_SLOTS="many"))
+    (tmp_path / "notes.txt").touch()
     assert "holds other files" in refusal(Server(tmp_path), "--data", str(tmp_path))
 
 

@@ -44,15 +44,29 @@ def _explained(what: str) -> Iterator[None]:
         raise StartError(f"{what}: {db.first_line(error)}") from None
 
 
+def _has_tables() -> bool:
+    return bool(db.query("SELECT to_regclass('django_migrations') AS found")[0].found)
+
+
+def _check_settings() -> None:
+    """Under other settings than the service's, an empty database or storage would be copied without complaint."""
+    advice = "Run this with the settings that the service has."
+    if not _has_tables():
+        raise StartError(f"The database is empty. {advice}")
+    if (newest := db.query(_NEWEST_ARCHIVE)) and not store.exists(newest[0].archive):
+        raise StartError(f"Storage lacks the newest deployment, {newest[0].archive}. {advice}")
+
+
 def make(folder: Path, *, with_keys: bool) -> str:
     """Returns what to tell the operator."""
     data = settings.DATA
     if folder.is_relative_to(data.shared) or (folder.exists() and os.listdir(folder)):
         raise StartError(f"{folder} must be a new or empty folder, outside the data folder.")
     with _explained("The backup failed, and cannot be used"):
+        db.query(f"SELECT pg_advisory_lock({KEEP_FILES})")  # Until this process ends.
+        _check_settings()
         folder.mkdir(parents=True, exist_ok=True)
         folder.chmod(0o700)
-        db.query(f"SELECT pg_advisory_lock({KEEP_FILES})")  # Until this process ends.
         began = datetime.now(UTC).isoformat(timespec="seconds")
         with data.keys_locked():  # So that the key is not rotated in mid-dump.
             _postgres("pg_dump", "--format=custom", f"--file={folder / 'database.dump'}")
@@ -81,22 +95,31 @@ def make(folder: Path, *, with_keys: bool) -> str:
 
 
 def restore(folder: Path) -> str:
-    """The database goes last and in one transaction, so a restore that fails can be run again."""
+    """The database goes in one transaction, after every file is written, so a restore that fails can be run again."""
+    disks = settings.DATA.disks
+    draft = disks.with_suffix(".new")
     with _explained("The restore failed, and can be run again"):
-        if db.query("SELECT to_regclass('django_migrations') AS found")[0].found:
+        if not _has_tables():
+            if disks.exists():
+                raise StartError(f"{disks} exists, and may be newer than the backup. Move it away first.")
+            for path in (path for path in (folder / "storage").rglob("*") if path.is_file()):
+                store.delete(name := str(path.relative_to(folder / "storage")))
+                with path.open("rb") as file:
+                    store.save(name, File(file))
+            folders.unpack(toolchain.ensure(), folder / "disks.tar", draft)
+            os.sync()
+            _postgres("pg_restore", "--single-transaction", folder / "database.dump")
+        elif disks.exists() or not draft.exists():
             raise StartError("The database is in use. Restore into a new data folder, or an empty database.")
-        if (disks := settings.DATA.disks).exists():
-            raise StartError(f"{disks} exists, and may be newer than the backup. Move it away first.")
-        for path in (path for path in (folder / "storage").rglob("*") if path.is_file()):
-            store.delete(name := str(path.relative_to(folder / "storage")))
-            with path.open("rb") as file:
-                store.save(name, File(file))
-        folders.unpack(toolchain.ensure(), folder / "disks.tar", draft := disks.with_suffix(".new"))
-        os.sync()
-        _postgres("pg_restore", "--single-transaction", folder / "database.dump")
         draft.rename(disks)
         db.query("ANALYZE")
     return (
         f"Restored as of {manifest.read(folder)['made_at']}. Once it is started, schedules go on from then, "
         "so first stop the service that it came from."
     )
+
+
+_NEWEST_ARCHIVE = """
+SELECT archive FROM deployments_deployment deployment JOIN projects_project project ON project.id = project_id
+WHERE archive <> '' AND project.expires_at IS NULL ORDER BY deployment.id DESC LIMIT 1
+"""

@@ -31,6 +31,8 @@ def read(folder: Path) -> dict[str, Any]:
         raise StartError(f"{folder} has no {_MANIFEST}, so it is not a backup, or was never finished.") from None
     if facts["format"] > _FORMAT:
         raise StartError(f"Dagyard {facts['release']} made this backup, in a newer format. Restore it with that.")
+    if missing := [name for name in ("database.dump", "disks.tar") if not (folder / name).is_file()]:
+        raise StartError(f"{folder} is not whole: it lacks {missing[0]}.")
     if (found := sum(path.is_file() for path in (folder / "storage").rglob("*"))) < facts["files"]:
         raise StartError(f"{folder} is not whole: it has {found:,} of its {facts['files']:,} stored files.")
     return facts

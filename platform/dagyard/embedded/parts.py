@@ -67,3 +67,9 @@ def worker(queues: Queues) -> Part:
     return Part(
         "worker", lambda: work(queues), stop_seconds=seconds, hurry_signal=signal.SIGUSR2, has_pulse=True, is_quiet=True
     )
+
+
+def sweeper() -> Part:
+    from apps.worker.sweeping import keep_sweeping_trees
+
+    return Part("sweeper", keep_sweeping_trees)

@@ -128,12 +128,12 @@ def _apart(data: config.DataFolder) -> Iterator[ExitStack]:
         yield stack
 
 
-def _keep_running(stack: ExitStack, part: Part) -> None:
+def _keep_running(stack: ExitStack, *own: Part) -> None:
     from dagyard.embedded import schema
 
     _share_memory()
     Part("Preparing the database", schema.upgrade).run()
-    (supervisor := stack.enter_context(Supervisor())).start(part)
+    (supervisor := stack.enter_context(Supervisor())).start(*own)
     supervisor.watch()
 
 
@@ -141,7 +141,7 @@ def web(data: config.DataFolder, host: str, port: int) -> None:
     with _apart(data) as stack:
         listener = _listen(stack, data, host, port)
         _load_django()
-        _keep_running(stack, parts.web(listener, config.number("DAGYARD_STOP_SECONDS")))
+        _keep_running(stack, parts.web(listener, config.number("DAGYARD_STOP_SECONDS")), parts.sweeper())
 
 
 def scheduler(data: config.DataFolder) -> None:
