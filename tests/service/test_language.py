@@ -1,5 +1,7 @@
 """What real DAG code does that the conformance suite does not sample."""
 
+import re
+
 import pytest
 
 from support import Run, code, until
@@ -92,6 +94,34 @@ def test_operators_see_what_airflow_shows_them(project):
     )
     run = project.run("dag")
     assert (run.xcom("own"), run.log("own")) == (["SELECT 2", "warehouse"], "***\n")
+
+
+def test_code_that_hooks_into_logging_sees_every_record(project):
+    project.deploy("""
+        import logging
+        from unittest import mock
+        def speak():
+            seen, own = [], logging.getLogger("own.part")
+            own.info("plain %d", 1)
+            own.debug("quiet")
+            own.warning("%(name)s", {"name": "mapped"})
+            own.info("%d", "not a number")
+            own.addFilter(refuse := lambda record: False)
+            own.info("filtered")
+            own.removeFilter(refuse)
+            with mock.patch.object(logging.Logger, "callHandlers", lambda _, record: seen.append(record.funcName)):
+                own.info("taken")
+            (handler := logging.Handler()).emit = lambda record: seen.append(record.funcName)
+            logging.getLogger("own").addHandler(handler)
+            own.info("shared")
+            return seen
+        with DAG("dag", schedule=None):
+            task(speak)()
+    """)
+    run = project.run("dag")
+    lines = re.findall(r"(?m)^\[[-\d]{10} [:\d]{8},\d{3}\] (.*)", log := run.log("speak"))
+    assert (lines, run.xcom("speak")) == (["INFO - plain 1", "WARNING - mapped", "INFO - shared"], ["speak"] * 2)
+    assert "--- Logging error ---" in log
 
 
 def test_an_xcom_of_a_class_with_its_own_serialize(project):
