@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import fcntl
 import os
 import threading
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
+from secrets import token_hex
 
 CONTROLLERS = ("memory", "pids", "cpu")
 Homes = Mapping[str, str]  # For each controller that we may use, the cgroup in which organizations get theirs.
@@ -49,11 +51,22 @@ def _remove(folder: Path) -> None:
             each.rmdir()
 
 
+@contextmanager
+def _locked(folder: Path, how: int = fcntl.LOCK_EX) -> Iterator[None]:
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        fcntl.flock(descriptor, how)
+        yield
+    finally:
+        os.close(descriptor)
+
+
 def _make_home(own: Path, controllers: list[str], undo: ExitStack) -> Path:
-    for old in own.glob("dagyard-[0-9]*"):
-        if not Path("/proc", old.name.split("-")[1]).exists():
+    """A lock marks one that is in use. A process id would not, to a server in another namespace."""
+    for old in own.glob("dagyard-*"):
+        with suppress(OSError), _locked(old, fcntl.LOCK_EX | fcntl.LOCK_NB):
             _remove(old)
-    home, enable = own / f"dagyard-{os.getpid()}", " ".join(f"+{name}" for name in controllers)
+    home, enable = own / f"dagyard-{token_hex(4)}", " ".join(f"+{name}" for name in controllers)
     if is_v2(own) and (own / "cgroup.type").exists():
         # Only the root, which has no type, may both hold processes and hand controllers down. So we step aside.
         (server := Path(f"{home}-server")).mkdir(exist_ok=True)
@@ -63,6 +76,7 @@ def _make_home(own: Path, controllers: list[str], undo: ExitStack) -> Path:
         undo.callback(_try, own / "cgroup.subtree_control", enable.replace("+", "-"))
     home.mkdir(exist_ok=True)
     undo.callback(_remove, home)
+    undo.enter_context(_locked(home))
     for folder in (own, home) if is_v2(own) else ():
         _write(folder / "cgroup.subtree_control", enable)
     return home
@@ -76,7 +90,7 @@ def prepared() -> Iterator[Homes]:
     with ExitStack() as stack:
         for folder in dict.fromkeys(own.values()):
             controllers = [name for name in own if own[name] == folder]
-            with suppress(OSError), ExitStack() as undo:
+            with suppress(OSError), _locked(folder), ExitStack() as undo:
                 homes |= dict.fromkeys(controllers, str(_make_home(folder, controllers, undo)))
                 stack.push(undo.pop_all())
         yield homes

@@ -5,6 +5,7 @@ from __future__ import annotations
 import signal
 import socket
 from collections.abc import Callable
+from contextlib import chdir
 from typing import Any
 
 from dagyard import config
@@ -14,8 +15,9 @@ from dagyard_core.wire import GRACE_SECONDS
 
 
 def web(listener: socket.socket, stop_seconds: int) -> Part:
-    from gunicorn.app.base import BaseApplication
-    from gunicorn.glogging import Logger
+    with chdir("/"):  # As it is imported, it notes the working folder, and refuses some names.
+        from gunicorn.app.base import BaseApplication
+        from gunicorn.glogging import Logger
 
     from dagyard.wsgi import application
 

@@ -181,4 +181,6 @@ if __name__ == "__main__":
     try:
         _install(*sys.argv[1:])
     except (Exception, KeyboardInterrupt) as error:
-        sys.exit(f"{_FAILED}{error}")
+        print(f"{_FAILED}{error}", flush=True)
+        os._exit(1)
+    os._exit(0)  # Rattler's threads can crash an interpreter that shuts down in the usual way.
