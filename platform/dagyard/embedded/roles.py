@@ -86,7 +86,7 @@ def up(data: config.DataFolder, port: int, folder: Path | None) -> None:
         supervisor.start(web, scheduler)
         supervisor.start(worker)  # Last, so that pages are served while its tasks finish.
         supervisor.await_ready(lambda: _is_healthy(port))
-        print(f"Dagyard is up at {config.public_url() or data.url}", how_to_sign_in, sep="\n", flush=True)
+        print(f"Dagyard is up at {config.public_url() or data.url}\n{how_to_sign_in}", flush=True)
         if folder:
             from dagyard.embedded import watcher
 
