@@ -234,33 +234,43 @@ def fairness(server: Server) -> Figures:
 def features(server: Server) -> Figures:
     """Milliseconds for each of some units of work, at two sizes."""
     source = """
-        from airflow import Dataset
-        from airflow.sensors.base import PokeReturnValue
-        from airflow.sensors.filesystem import FileSensor
+        from airflow.models import BaseOperator
         from airflow.sensors.python import PythonSensor
+        from airflow.triggers.file import FileTrigger
+        class Defer(BaseOperator):
+            def execute(self, context):
+                self.defer(trigger=FileTrigger("/data/go", poke_interval=0.2), method_name="resume")
+            def resume(self, context, event):
+                return event
         N = %d
         with DAG("reschedules", schedule=None):
             poke = lambda ti: ti.reschedules >= 1
             PythonSensor.partial(task_id="t", python_callable=poke, mode="reschedule").expand(poke_interval=[0.01] * N)
         with DAG("deferrals", schedule=None):
-            files = [f"/data/{{{{ run_id }}}}"] * N
-            FileSensor.partial(task_id="t", deferrable=True, poke_interval=0.2, filepath=files[0]).expand(recursive=[False] * N)
+            for n in range(N):
+                Defer(task_id=f"t{n}")
         with DAG("make", schedule=None):
-            BashOperator(task_id="t", bash_command="touch /data/{{ params.name }}", params={"name": "x"})
-        for n in range(N):
-            with DAG(f"link{n}", schedule=[Dataset(f"d{n}")] if n else None, is_paused_upon_creation=False):
-                task(lambda: 1, task_id="t", outlets=[Dataset(f"d{n + 1}")])()
+            BashOperator(task_id="t", bash_command="touch /data/go")
+    """
+    link = """
+        from airflow import Dataset
+        with DAG(f"link{(n := %d)}", schedule=[Dataset(f"d{n}")] if n else None, is_paused_upon_creation=False):
+            task(lambda: 1, task_id="t", outlets=[Dataset(f"d{n + 1}")])()
+    """
+    daily = """
         with DAG("daily", schedule="@daily", start_date=datetime(2020, 1, 1), end_date=datetime(2021, 1, 1), catchup=False):
             task(lambda: 1, task_id="t")()
     """
     for size in (20, 200):
-        project = server.project().deploy(source % size)
-        yield f"{size} sensors that reschedule once, each", milliseconds(project.run, "reschedules") / size
+        files = {f"dags/link{n}.py": code(link % n) for n in range(size)}
+        project = server.project().deploy(files | {"dags/waits.py": code(source % size), "dags/daily.py": code(daily)})
+        sensors = milliseconds(lambda project=project: project.run("reschedules").succeeded())
+        yield f"{size} sensors that reschedule once, each", sensors / size
 
         def defer(project: Project = project, size: int = size) -> None:
-            run = project.trigger("deferrals", dag_run_id="go")
+            run = project.trigger("deferrals")
             until(lambda: project.get(f"{run.path}/taskInstances", state="deferred")["total_entries"] == size)
-            project.trigger("make", conf={"name": "go"})
+            project.trigger("make")
             run.succeeded()
 
         def follow_assets(project: Project = project, size: int = size) -> None:

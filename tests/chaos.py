@@ -177,6 +177,7 @@ class Load(ExitStack):
         moment = datetime.now(UTC)
         until(lambda: self.has_caught_up(moment), "every run to end")
         until(lambda: not self.cluster.sql(_UNSENT), "every alert to leave")
+        until(lambda: not self.cluster.sql(_BUILDING), "every deployment to be built")
         return moment
 
     def check(self):
@@ -192,7 +193,8 @@ class Load(ExitStack):
         dates = [date for (date,) in sql(_DATES, self.pk)]
         assert {later - earlier for earlier, later in itertools.pairwise(dates)} == {timedelta(seconds=STEP)}
         assert not sql("SELECT FROM runs_tasktry GROUP BY instance_id, number HAVING count(*) > 1")
-        assert {self.project.deployment(number)["status"] for number in self.deployments} <= {"active", "superseded"}
+        for deployment in map(self.project.deployment, self.deployments):
+            assert deployment["status"] in ("active", "superseded"), deployment
         assert not sql("SELECT error FROM deployments_dagfile WHERE error <> '' AND project_id = %s", self.pk)
 
         records = [line.split() for line in self.records.read_text().splitlines()]
@@ -254,6 +256,7 @@ SELECT NOT EXISTS (SELECT FROM runs_dagrun WHERE state IN ('queued', 'running') 
     AND NOT EXISTS (SELECT FROM dags_dag WHERE next_run_after <= %s AND NOT is_paused)
 """
 _UNSENT = "SELECT id FROM alerts_occurrence UNION ALL SELECT id FROM alerts_delivery WHERE status <> 'sent'"
+_BUILDING = "SELECT id FROM deployments_deployment WHERE status = 'building'"
 _OF_RUNS = "runs_dagrun run JOIN dags_dag dag ON dag.id = run.dag_id"
 _RUNS = f"SELECT dag.dag_id, run_id, state FROM {_OF_RUNS} WHERE run.project_id = %s AND run_after <= %s"
 _DATES = f"SELECT logical_date FROM {_OF_RUNS} WHERE run.project_id = %s AND dag.dag_id = 'clockwork' ORDER BY 1"

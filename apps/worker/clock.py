@@ -35,6 +35,7 @@ class Clock:
         self.loop = Loop("clock", self._tick)
         self._dispatcher, self._jobs = dispatcher, jobs
         self._patient_until = 0.0
+        self._round: list[int] = []  # Due DAGs whose turn is still to come.
 
     def _end_lost_tries(self) -> None:
         for claim in claims.take_abandoned(self._dispatcher.leases()):
@@ -62,7 +63,9 @@ class Clock:
             self._jobs.start_due(expire=not is_patient)
         worked = False
         if _passed(due.dags):
-            worked = sum(_schedule(row.id) for row in db.query(_DUE_DAGS, most=_DAGS_IN_A_TICK)) > 0
+            self._round = self._round or [row.id for row in db.query(_DUE_DAGS, most=_DAGS_IN_A_TICK)]
+            batch, self._round = self._round[:_DAGS_IN_A_TICK], self._round[_DAGS_IN_A_TICK:]
+            worked = sum(map(_schedule, batch)) > 0 or bool(self._round)
         if worked:
             return 0
         if any(map(_passed, due)):
@@ -113,10 +116,14 @@ WHERE id = ANY(ARRAY(SELECT id FROM runs_taskinstance WHERE due_at <= now() LIMI
 RETURNING id
 """
 
-# Projects take turns, so that one with thousands due holds up no other.
+# Projects take turns, so that one with thousands due holds up no other. A round has at least one DAG of each.
 _DUE_DAGS = """
-SELECT id FROM dags_dag WHERE check_at <= now()
-ORDER BY row_number() OVER (PARTITION BY project_id ORDER BY check_at), check_at LIMIT %(most)s
+SELECT id FROM (
+    SELECT id, turn, row_number() OVER (ORDER BY turn, check_at) AS place FROM (
+        SELECT id, check_at, row_number() OVER (PARTITION BY project_id ORDER BY check_at) AS turn
+        FROM dags_dag WHERE check_at <= now()
+    ) due
+) line WHERE turn = 1 OR place <= %(most)s ORDER BY place
 """
 
 _DAG = """

@@ -2,12 +2,8 @@
 
 from __future__ import annotations
 
-import os
-import threading
 import time
 from base64 import b64decode
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import replace
 
 import msgspec
@@ -24,6 +20,7 @@ from apps.projects import keys
 from apps.projects.models import Project
 from apps.projects.walls import walls_of
 from apps.vault import secret_files
+from apps.worker.turns import starts
 from dagyard import db
 from dagyard.embedded import toolchain
 from dagyard_core.masking import Masker, secrets_in_file
@@ -32,7 +29,6 @@ from dagyard_sandbox.sandbox import Sandbox, Workspace
 
 _LOG_CHARACTERS = 500_000
 _FLUSH_SECONDS = 0.4
-_starting = threading.Semaphore(os.cpu_count() or 1)
 
 
 class _LiveLog:
@@ -103,23 +99,6 @@ def prepare(deployment: Deployment) -> Survey:
     return found
 
 
-@contextmanager
-def _turn_to_start() -> Iterator[None]:
-    """A hundred that started together would all be ready last. One that is slow gives up its turn after a second."""
-    done = threading.Event()
-
-    def pass_on() -> None:
-        done.wait(1)
-        _starting.release()
-
-    _starting.acquire()
-    threading.Thread(target=pass_on, name="turn to start", daemon=True).start()
-    try:
-        yield
-    finally:
-        done.set()
-
-
 def start_sandbox(deployment: Deployment) -> Sandbox:
     project = deployment.project
     try:
@@ -144,7 +123,7 @@ def start_sandbox(deployment: Deployment) -> Sandbox:
             egress, secrets = workshop.with_index(egress), [*secrets, *choices.secrets]
             environment = workshop.index_variables(choices) | environment
         tools = shop.with_pythons(shop.install(locked), deployment.virtualenv_pythons or ())
-        with _turn_to_start():
+        with starts.turn():
             return Sandbox(tools, workspace(deployment), environment, egress, shop.ration, secrets, files, revision)
     except (OSError, workshop.BuildError) as error:
         raise SandboxError(str(error)) from error

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import errno
 import logging
+import os
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
@@ -47,6 +49,8 @@ def build(sandboxes: Sandboxes, project: Project, deployment_pk: int) -> None:
     except InvalidError as error:
         failure = str(error).replace("\0", "")
     except (SandboxError, ProcessError) as error:
+        if isinstance(error, SandboxError) and _is_an_outage(error):
+            raise
         failure = (
             f"The sandbox failed: {error}." if isinstance(error, SandboxError) else f"The search for DAG files {error}."
         )
@@ -62,6 +66,11 @@ def build(sandboxes: Sandboxes, project: Project, deployment_pk: int) -> None:
         Deployment.objects.filter(pk=deployment.pk).update(status=status, failure=failure)
         note([Happened(project.pk, "deployment", ("deployment_failed",), failure, subject=deployment.pk)])
     return None
+
+
+def _is_an_outage(error: SandboxError) -> bool:
+    """Of a full disk, a sandbox that could not start has left only its last words."""
+    return isinstance(error.__cause__, OUTAGES) or os.strerror(errno.ENOSPC) in str(error)
 
 
 def _prepare(sandboxes: Sandboxes, deployment: Deployment) -> Survey:

@@ -17,6 +17,7 @@ from apps.deployments.models import Deployment
 from apps.projects.models import Project
 from apps.projects.walls import walls_of
 from apps.worker.environments import start_sandbox, workspace
+from apps.worker.turns import starts
 from dagyard import tallies
 from dagyard.embedded import toolchain
 from dagyard_core import wire
@@ -59,6 +60,7 @@ class _Slot:
     project_id: int
     lock: threading.Lock = field(default_factory=threading.Lock)
     sandbox: Sandbox | None = None
+    others: threading.Event | None = None  # Set once those that were in line behind it have started too.
     users: int = 0
     used_at: float = 0
     patience: float = UNUSED_SECONDS
@@ -122,7 +124,12 @@ class Sandboxes:
                 if slot.sandbox and not slot.sandbox.alive:
                     slot.sandbox.close()
                     slot.sandbox = None
-                running = slot.sandbox = slot.sandbox or _start(deployment)
+                running, others = slot.sandbox, slot.others
+                if not running:
+                    running = slot.sandbox = _start(deployment)
+                    slot.others, others = starts.last, None
+            if others:  # So that each project in a burst has its first task before any has its second.
+                others.wait()
             yield running
         finally:
             with self._lock:

@@ -128,7 +128,8 @@ DATABASES = {
             "pool": {"min_size": 1, "max_size": 12, "max_idle": 4, "timeout": 10, "reconnect_timeout": 4},
             "prepare_threshold": 2,
             # A frozen process must not keep the rows that it has locked.
-            "options": f"{DATABASE.get('options', '')} -c idle_in_transaction_session_timeout=15s -c jit=off",
+            "options": f"{DATABASE.get('options', '')} -c idle_in_transaction_session_timeout=15s -c jit=off "
+            "-c random_page_cost=1.1",  # The default is for spinning disks.
         },
     }
 }

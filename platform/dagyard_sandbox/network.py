@@ -103,8 +103,9 @@ def pasta_command(pasta: Path, holder_pid: int, ports: list[int]) -> list[str]:
 def await_pasta(pasta: subprocess.Popen[bytes]) -> None:
     """It prints its process id once the interface is up."""
     assert pasta.stdout
-    said = b""
-    while select.select([pasta.stdout], [], [], 20)[0] and (more := os.read(pasta.stdout.fileno(), 4096)):
+    said, poller = b"", select.poll()  # select() refuses a descriptor above 1,023.
+    poller.register(pasta.stdout, select.POLLIN)
+    while poller.poll(20_000) and (more := os.read(pasta.stdout.fileno(), 4096)):
         said += more
         if re.search(rb"^\d+\n", said, re.MULTILINE):
             pasta.stdout.close()  # It ignores SIGPIPE, and must never block on a warning that nobody reads.

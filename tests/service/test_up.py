@@ -79,9 +79,10 @@ def test_any_part_that_dies_is_started_again(tmp_path):
             assert project.run("simple").xcom("work") == "back"
 
 
-def test_it_runs_as_an_ordinary_user_in_a_deep_folder(tmp_path):
+def test_it_runs_as_an_ordinary_user_in_a_deep_folder_with_many_files_open(tmp_path):
     (folder := tmp_path / ("deep, with spaces " * 5)).mkdir()
-    with Server(folder, command=AS_A_USER) as server:
+    crowd = 'ulimit -Sn 2048 && for n in {10..1030}; do eval "exec $n</dev/null"; done; exec "$@"'
+    with Server(folder, command=["bash", "-c", crowd, "bash", *AS_A_USER]) as server:
         assert_serves_the_examples(server)
 
 

@@ -150,7 +150,10 @@ def _flush() -> None:
 def _await_an_end(parts: Sequence[Part], seconds: float | None) -> bool:
     descriptors = [os.pidfd_open(part.pid) for part in parts]
     try:
-        return bool(select.select(descriptors, [], [], seconds)[0])
+        poller = select.poll()
+        for descriptor in descriptors:
+            poller.register(descriptor, select.POLLIN)
+        return bool(poller.poll(seconds and seconds * 1000))
     finally:
         for descriptor in descriptors:
             os.close(descriptor)
