@@ -21,8 +21,8 @@ from apps.deployments.models import DagFile, Deployment
 from apps.jobs.models import Job
 from apps.jobs.services import job_request
 from dagyard_core.limits import MB
+from dagyard_core.sandbox_paths import HOME
 from dagyard_core.spec import TaskSpec
-from dagyard_core.wire import HOME
 
 _SOURCE_BYTES = 20 * MB
 

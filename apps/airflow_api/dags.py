@@ -37,9 +37,9 @@ from apps.runs.deleting import dag_delete
 from apps.runs.models import ACTIVE_RUN_STATES, DagRun
 from dagyard.api import validated
 from dagyard.errors import ConflictError, InvalidError
+from dagyard_core.sandbox_paths import HOME
 from dagyard_core.spec import AssetCondition, ParamSpec, ScheduleSpec
 from dagyard_core.states import RunState
-from dagyard_core.wire import HOME
 
 BUNDLE = "dags-folder"
 _PERIODIC = ("interval", "trigger", "custom", "events")

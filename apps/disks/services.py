@@ -14,7 +14,7 @@ from apps.jobs.models import Job
 from apps.jobs.services import job_request
 from apps.projects.models import Project
 from dagyard.errors import ConflictError, InvalidError, MissingError
-from dagyard_core import wire
+from dagyard_core import sandbox_paths
 from dagyard_sandbox import disk
 from dagyard_sandbox.jail import tenant_folder
 
@@ -28,9 +28,9 @@ class Place(NamedTuple):
 
 def roots_of(project: Project) -> dict[str, Path]:
     own = settings.DATA.disks / str(project.pk)
-    roots = {path: own / path[1:] for path in wire.DISK if path != wire.HOME}
+    roots = {path: own / path[1:] for path in sandbox_paths.DISK if path != sandbox_paths.HOME}
     return dict(sorted(roots.items())) | (
-        {wire.HOME: own / "work" / str(active.number)} if (active := active_deployment()) else {}
+        {sandbox_paths.HOME: own / "work" / str(active.number)} if (active := active_deployment()) else {}
     )
 
 
@@ -54,7 +54,7 @@ def reading(project: Project, path: str) -> Iterator[int]:
     if not root:
         raise InvalidError(f"{shown(path)}: The disk is at {', '.join(roots)}.")
     try:
-        start = roots[root] if roots[root].exists() or root == wire.HOME else tenant_folder(roots[root])
+        start = roots[root] if roots[root].exists() or root == sandbox_paths.HOME else tenant_folder(roots[root])
         with disk.folder(start, parts) as inside:
             yield inside
     except (OSError, ValueError, RecursionError) as error:
@@ -65,8 +65,8 @@ def reading(project: Project, path: str) -> Iterator[int]:
 
 @contextmanager
 def changing(project: Project, path: str, *, adds: bool) -> Iterator[int]:
-    if project.is_locked_to_git and path.startswith(wire.HOME):
-        raise ConflictError(f"The project is locked to git, so {wire.HOME} cannot be changed here.")
+    if project.is_locked_to_git and path.startswith(sandbox_paths.HOME):
+        raise ConflictError(f"The project is locked to git, so {sandbox_paths.HOME} cannot be changed here.")
     if adds and project.organization.is_over_storage:
         raise ConflictError("The organization is over its storage quota. Delete files first.")
     with reading(project, path) as inside:

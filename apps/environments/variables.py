@@ -9,8 +9,9 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 
 from dagyard.errors import InvalidError
-from dagyard_core import airflow_settings, connections, wire
+from dagyard_core import airflow_settings, connections
 from dagyard_core.masking import redact
+from dagyard_core.sandbox_paths import HOME
 
 VALUE_BYTES = 100_000  # Linux starts no program with a variable of over 128 KB.
 TOTAL_BYTES = 1_000_000
@@ -19,11 +20,11 @@ _OURS = re.compile(r"DAGYARD_.*|AIRFLOW_(HOME|CONFIG)|AIRFLOW__CORE__(DAGS|PLUGI
 
 
 def of_deployment(dags_folder: str, dialect: int, config_file: str, base_url: str) -> dict[str, str]:
-    dags = os.path.normpath(f"{wire.HOME}/{dags_folder}")
+    dags = os.path.normpath(f"{HOME}/{dags_folder}")
     return {
-        "AIRFLOW_HOME": wire.HOME,
+        "AIRFLOW_HOME": HOME,
         "AIRFLOW__CORE__DAGS_FOLDER": dags,
-        "AIRFLOW__CORE__PLUGINS_FOLDER": f"{wire.HOME if dags == wire.HOME else os.path.dirname(dags)}/plugins",
+        "AIRFLOW__CORE__PLUGINS_FOLDER": f"{HOME if dags == HOME else os.path.dirname(dags)}/plugins",
         "DAGYARD_CONFIG": config_file,
         "DAGYARD_DIALECT": str(dialect),
         "DAGYARD_URL": base_url,

@@ -25,7 +25,7 @@ from apps.environments.recipe import Choices, Locked, Recipe
 from dagyard import config
 from dagyard.embedded import toolchain
 from dagyard.errors import InvalidError
-from dagyard_core import wire
+from dagyard_core import sandbox_paths, wire
 from dagyard_sandbox.errors import ProcessError
 from dagyard_sandbox.jail import Toolchain
 from dagyard_sandbox.network import Egress
@@ -121,7 +121,7 @@ class Workshop:
         # Moved out of the build's reach before it is looked at: a link here would have a host's folder mounted.
         taken = self.home / f".{uuid4().hex}"
         with suppress(OSError):
-            (self.home / "workshop" / wire.BUILT.lstrip("/")).rename(taken)
+            (self.home / "workshop" / sandbox_paths.BUILT.lstrip("/")).rename(taken)
         if taken.is_symlink() or not taken.is_dir():
             taken.unlink(missing_ok=True)
             raise BuildError("The build left no environment.")

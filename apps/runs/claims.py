@@ -92,6 +92,7 @@ class Claims(NamedTuple):
     taken: Sequence[Claim] = ()
     is_contended: bool = False  # Another worker's claim was in the way, so it pays to try again.
     leaves_work: bool = True  # There may be ready tasks that only another worker can take.
+    lanes: int = 0  # How many it had to read.
 
 
 def claim(slots: int, queues: Queues, warm_runs: Collection[int]) -> Claims:
@@ -106,7 +107,7 @@ def claim(slots: int, queues: Queues, warm_runs: Collection[int]) -> Claims:
     rows = db.query(_CLAIM, pks=list(order), warm=list(warm_runs), seconds=settings.LEASE_SECONDS) if order else []
     is_full = slots - len(rows) <= settings.WORKER_SLOTS // 8
     taken = [_claim(row) for row in sorted(rows, key=lambda row: order[row.id])]
-    return Claims(taken, len(ours) < len(served), is_full or len(served) < len(lanes))
+    return Claims(taken, len(ours) < len(served), is_full or len(served) < len(lanes), len(lanes))
 
 
 def _claim(row: Any) -> Claim:

@@ -11,7 +11,7 @@ from apps.projects.models import Project
 from apps.vault.models import SecretFile
 from apps.vault.services import secret_save
 from dagyard.errors import ConflictError, InvalidError, TooLargeError
-from dagyard_core import wire
+from dagyard_core import sandbox_paths
 from dagyard_core.limits import MB
 from dagyard_sandbox.jail import is_taken
 
@@ -23,16 +23,18 @@ def full_path(typed: str) -> str:
     typed = typed.strip().replace("\\", "/")
     if not typed or typed.endswith("/") or not typed.isprintable() or len(typed.encode()) > 200:
         raise InvalidError("Give the file's whole path, of up to 200 bytes, such as /opt/airflow/keys/gcp.json.")
-    path = posixpath.join(wire.HOME, "/home/airflow" + typed[1:] if typed.startswith("~/") else typed)
+    path = posixpath.join(sandbox_paths.HOME, "/home/airflow" + typed[1:] if typed.startswith("~/") else typed)
     path = "/" + posixpath.normpath(path).lstrip("/")
-    return wire.HOME + path.removeprefix("/usr/local/airflow") if path.startswith("/usr/local/airflow/") else path
+    return (
+        sandbox_paths.HOME + path.removeprefix("/usr/local/airflow") if path.startswith("/usr/local/airflow/") else path
+    )
 
 
 @transaction.atomic
 def file_save(*, project: Project, path: str, content: bytes) -> SecretFile:
     if len(content) > MOST_BYTES:
         raise TooLargeError(f"A secret file may have {MOST_BYTES // MB} MB.")
-    if is_taken(path := full_path(path)) or path in ("/", f"{wire.HOME}/dags"):
+    if is_taken(path := full_path(path)) or path in ("/", f"{sandbox_paths.HOME}/dags"):
         raise InvalidError(
             f"Every sandbox has its own files at {path}. Choose another path, such as /run/secrets/NAME."
         )

@@ -25,6 +25,8 @@ from dagyard_core.wire import Outcome
 
 log = logging.getLogger(__name__)
 
+_MANY_LANES = 50
+
 
 def _deadline() -> float:
     """Taken before a lease is written, and short of it: a task is dead before anyone may start it again."""
@@ -73,7 +75,7 @@ class Dispatcher:
             time.sleep(0.02)
 
     def _step(self) -> float | None:
-        has_news, self._has_news = self._has_news, False
+        began, has_news, self._has_news = time.monotonic(), self._has_news, False
         results = [self._results.popleft() for _ in range(len(self._results))]
         try:
             claimed = self._commit(results, claiming=not self.is_draining)
@@ -88,6 +90,8 @@ class Dispatcher:
         if has_news and claimed.leaves_work and self.has_peers:
             wake_all("dispatch")
         self._has_news |= has_news and claimed.is_contended
+        if claimed.lanes > _MANY_LANES:  # Each claim reads them all, so while enough runs, let results gather.
+            time.sleep(min(4 * (time.monotonic() - began), len(self._attempts) / 1000))
         return 0.02 if claimed.is_contended else None
 
     def _commit_singly(self, results: list[Result]) -> None:

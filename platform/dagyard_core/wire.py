@@ -23,13 +23,6 @@ from dagyard_core import limits
 from dagyard_core.spec import DagSpec, ParamSpec, check_asset_name, check_aware
 from dagyard_core.timetables import Interval, Slot
 
-HOME = "/opt/airflow"
-SOURCE = "/dagyard/source"
-PROGRAMS = "/dagyard/programs"  # Dagyard's own, for ssh.
-SECRET_FILES = "/dev/shm/secret-files"  # In memory. A secret file's path is a link to the same path under this.
-DISK = (HOME, "/tmp", "/home", "/data")
-BUILT = "/data/built"  # Where a build leaves its environment.
-
 RENDERED = "rendered"
 MARKS_KEY = "_marks"  # The XCom in which an ExternalTaskMarker names a DAG, a task and a logical date.
 

@@ -17,7 +17,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
-from dagyard_core import wire
+from dagyard_core import sandbox_paths
 from dagyard_sandbox import holder, network, seccomp
 from dagyard_sandbox.errors import SandboxError
 from dagyard_sandbox.ration import Ration
@@ -27,7 +27,7 @@ PACKAGES_PREFIX = "/opt/env"
 PROGRAMS_PREFIX = "/opt/programs"
 LIBRARY = "/dagyard/lib"
 COMMAND = "airflow-command"  # In the library.
-_LINKS = {"/usr/local/airflow": wire.HOME, "/usr/local/bin/airflow": f"{LIBRARY}/{COMMAND}"}
+_LINKS = {"/usr/local/airflow": sandbox_paths.HOME, "/usr/local/bin/airflow": f"{LIBRARY}/{COMMAND}"}
 # Who tenants are on the host when the server is root. Distributions and systemd leave this id unassigned.
 HOST_TENANT = 65400
 
@@ -84,7 +84,9 @@ def is_taken(path: str) -> bool:
     ours = (*_SHARED, *(f"/{name}" for name in _PROGRAMS), *(f"/etc/{name}" for name in _ETC), "/proc", "/dev")
     ours += ("/dagyard", *_LINKS, PACKAGES_PREFIX, PROGRAMS_PREFIX)
     is_inside = path.startswith((PYTHON_PREFIX, *(f"{each}/" for each in ours)))
-    return is_inside or any(f"{each}/".startswith(f"{path}/") for each in (*ours, *wire.DISK, _ENVIRONMENT["HOME"]))
+    return is_inside or any(
+        f"{each}/".startswith(f"{path}/") for each in (*ours, *sandbox_paths.DISK, _ENVIRONMENT["HOME"])
+    )
 
 
 def tenant_folder(path: Path) -> Path:
@@ -118,7 +120,7 @@ class Jail:
         self._processes: list[subprocess.Popen[bytes]] = []
         self._output = tempfile.TemporaryFile()  # noqa: SIM115
         self.control, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
-        mounts = [Mount(toolchain.programs.parent, wire.PROGRAMS), *toolchain.mounts(), *mounts]
+        mounts = [Mount(toolchain.programs.parent, sandbox_paths.PROGRAMS), *toolchain.mounts(), *mounts]
         try:
             with ExitStack() as passed:
                 contents = {name: text.encode() for name, text in _ETC.items()} | {"seccomp": seccomp.program()}

@@ -10,7 +10,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from dagyard_core import wire
+from dagyard_core import sandbox_paths
 from dagyard_core.limits import MB
 from dagyard_sandbox.errors import SandboxError
 from dagyard_sandbox.jail import Jail, Mount, Toolchain, tenant_folder
@@ -51,12 +51,12 @@ class Sandbox(ForkServer):
         self.secrets, self.has_packages, self.libraries = secrets, bool(toolchain.packages), WarmLibraries(self)
         disk = workspace.disk
         mounts = [
-            Mount(workspace.source, wire.SOURCE),
-            Mount(tenant_folder(tenant_folder(disk / "work") / workspace.name), wire.HOME, writable=True),
+            Mount(workspace.source, sandbox_paths.SOURCE),
+            Mount(tenant_folder(tenant_folder(disk / "work") / workspace.name), sandbox_paths.HOME, writable=True),
             *(Mount(tenant_folder(disk / name), f"/{name}", writable=True) for name in ("tmp", "home", "data")),
         ]
-        on_disk = tuple(f"{folder}/" for folder in wire.DISK)  # The runner links those, from inside the walls.
-        links = {path: wire.SECRET_FILES + path for path in files or () if not path.startswith(on_disk)}
+        on_disk = tuple(f"{folder}/" for folder in sandbox_paths.DISK)  # The runner links those, from inside the walls.
+        links = {path: sandbox_paths.SECRET_FILES + path for path in files or () if not path.startswith(on_disk)}
         self._jail = Jail(toolchain, ["dagyard_runner"], mounts=mounts, egress=egress, ration=ration, links=links)
         super().__init__(self._jail.control)
         try:

@@ -10,10 +10,10 @@ from typing import Any
 from airflow.exceptions import AirflowConfigException
 from airflow.utils.module_loading import import_string
 from airflow.utils.types import NOTSET
-from dagyard_core import airflow_settings, wire
+from dagyard_core import airflow_settings, sandbox_paths, wire
 from dagyard_core.airflow_settings import OBEYED, RENAMED, Name
 
-AIRFLOW_HOME = wire.HOME
+AIRFLOW_HOME = sandbox_paths.HOME
 DIALECT = int(os.environ.get("DAGYARD_DIALECT", "2"))
 # Libraries act on these, so they say what is so here whatever a project's file says of its old home.
 _FACTS = {
@@ -55,7 +55,9 @@ _DEFAULTS = {
 
 def _from_file() -> dict[Name, str]:
     name = os.environ.get("DAGYARD_CONFIG")
-    return airflow_settings.from_file(Path(wire.SOURCE, name).read_text("utf-8-sig", "replace")) if name else {}
+    return (
+        airflow_settings.from_file(Path(sandbox_paths.SOURCE, name).read_text("utf-8-sig", "replace")) if name else {}
+    )
 
 
 class AirflowConfigParser:

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from airflow import settings
-from dagyard_core import wire
+from dagyard_core import sandbox_paths
 
 
 class AirflowPlugin:
@@ -34,7 +34,7 @@ _plugins: list[type[AirflowPlugin]] | None = None
 @functools.cache
 def read_sources() -> dict[Path, bytes]:
     """The files that may define one. As deployed, so that every process of a sandbox has the same."""
-    top = Path(wire.SOURCE, os.path.relpath(settings.PLUGINS_FOLDER, wire.HOME))
+    top = Path(sandbox_paths.SOURCE, os.path.relpath(settings.PLUGINS_FOLDER, sandbox_paths.HOME))
     texts = {
         Path(settings.PLUGINS_FOLDER, path.relative_to(top)): path.read_bytes()
         for path in sorted(top.rglob("*.py"))

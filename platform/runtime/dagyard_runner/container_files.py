@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from airflow import settings
-from dagyard_core import airflow_settings, wire
+from dagyard_core import airflow_settings, sandbox_paths, wire
 from dagyard_runner.text import printable
 
 _PYTHONS = ("3.10", "3.11", "3.12", "3.13")
@@ -48,7 +48,7 @@ _OWN_SERVERS = (
     "webserver",
     "core",
 )
-_HOMES = (wire.HOME, "/usr/local/airflow")
+_HOMES = (sandbox_paths.HOME, "/usr/local/airflow")
 _VARIABLE = re.compile(r"\$\{(\w+)(?::?-([^}]*))?\}|\$(\w+)")
 
 
@@ -71,7 +71,7 @@ class _Reader:
             "",
             {os.path.basename(each) for each in installed},
         )
-        self._known = {"AIRFLOW_HOME": wire.HOME, "PYTHONPATH": "", "PATH": ""}
+        self._known = {"AIRFLOW_HOME": sandbox_paths.HOME, "PYTHONPATH": "", "PATH": ""}
 
     def expand(self, text: str) -> str:
         return _VARIABLE.sub(
@@ -220,9 +220,11 @@ def _merged(node: Any) -> dict[str, Any]:
 
 def _found() -> Iterator[tuple[str, Path]]:
     """In the DAG folder and each one above it. A later file has the last word, as it has in Docker."""
-    dags = Path(os.path.relpath(settings.DAGS_FOLDER, wire.HOME))
+    dags = Path(os.path.relpath(settings.DAGS_FOLDER, sandbox_paths.HOME))
     folders = [
-        Path(wire.SOURCE, folder, inner) for folder in (*reversed(dags.parents), dags) for inner in ("", "docker")
+        Path(sandbox_paths.SOURCE, folder, inner)
+        for folder in (*reversed(dags.parents), dags)
+        for inner in ("", "docker")
     ]
     paths = [path for folder in folders if folder.is_dir() for path in sorted(folder.iterdir()) if path.is_file()]
     for kind, pattern in {
@@ -239,7 +241,7 @@ def read(installed: list[str]) -> wire.ContainerSetup:
     """`installed` are the requirements files that the project uses already."""
     reader = _Reader(installed)
     for kind, path in _found():
-        reader.source = printable(str(path.relative_to(wire.SOURCE)))
+        reader.source = printable(str(path.relative_to(sandbox_paths.SOURCE)))
         try:
             reader.programs(_words(_text(path))) if kind == "packages" else getattr(reader, kind)(path)
         except Exception as error:

@@ -19,7 +19,7 @@ from airflow import settings
 from airflow.configuration import conf
 from airflow.exceptions import AirflowClusterPolicySkipDag
 from airflow.models.dag import DAG, registered_dags
-from dagyard_core import wire
+from dagyard_core import sandbox_paths, wire
 from dagyard_runner.libraries import Mark
 from dagyard_runner.text import printable
 from dagyard_runner.watch import Watch
@@ -33,7 +33,9 @@ _Ignore = Callable[[Path], bool]
 
 def search_path() -> list[str]:
     beside = os.path.dirname(settings.PLUGINS_FOLDER)
-    return list(dict.fromkeys([settings.DAGS_FOLDER, f"{beside}/config", settings.PLUGINS_FOLDER, beside, wire.HOME]))
+    return list(
+        dict.fromkeys([settings.DAGS_FOLDER, f"{beside}/config", settings.PLUGINS_FOLDER, beside, sandbox_paths.HOME])
+    )
 
 
 def _ignore_file(folder: Path) -> _Ignore:
@@ -64,7 +66,7 @@ def discover() -> list[str]:
     def consider(path: Path, text: bytes) -> None:
         text = text.lower().replace(b"\0", b"")  # So that UTF-16 gets its error.
         if takes_all or (b"airflow" in text and (b"dag" in text or b"asset" in text)):
-            found.append(str(path.relative_to(wire.SOURCE)))
+            found.append(str(path.relative_to(sandbox_paths.SOURCE)))
 
     def visit(folder: Path, ignores: list[_Ignore]) -> None:
         if (folder / ".airflowignore").is_file():
@@ -86,7 +88,7 @@ def discover() -> list[str]:
                     if "/" not in name:
                         consider(path / name, text)
 
-    top = Path(wire.SOURCE, os.path.relpath(settings.DAGS_FOLDER, wire.HOME))
+    top = Path(sandbox_paths.SOURCE, os.path.relpath(settings.DAGS_FOLDER, sandbox_paths.HOME))
     seen: set[Path] = set()
     visit(top, [])
     return found
@@ -143,7 +145,7 @@ def _settle(file: File, policies: ModuleType | None) -> None:
 
 
 def load(relative: str, *, watch_clock: bool = False) -> File:
-    file = File(f"{wire.HOME}/{relative}", Watch(clock=watch_clock))
+    file = File(f"{sandbox_paths.HOME}/{relative}", Watch(clock=watch_clock))
     mark = Mark()
     try:
         with file.watch:
@@ -161,9 +163,11 @@ def check_syntax(files: list[str]) -> dict[str, wire.Problem]:
     problems = {}
     for name in files:
         try:
-            compile(Path(wire.SOURCE, name).read_bytes(), f"{wire.HOME}/{name}", "exec", dont_inherit=True)
+            compile(
+                Path(sandbox_paths.SOURCE, name).read_bytes(), f"{sandbox_paths.HOME}/{name}", "exec", dont_inherit=True
+            )
         except (SyntaxError, ValueError) as error:
-            problems[name] = problem(error, f"{wire.HOME}/{name}")
+            problems[name] = problem(error, f"{sandbox_paths.HOME}/{name}")
     return problems
 
 
@@ -175,10 +179,11 @@ def _how_to_add(module: str) -> str:
             each
             for depth in ("*", "*/*")
             for end in ("/", ".py")
-            for each in Path(wire.SOURCE).glob(f"{depth}/{module}{end}")
+            for each in Path(sandbox_paths.SOURCE).glob(f"{depth}/{module}{end}")
         ):
-            folder = path.parent.relative_to(wire.SOURCE)
-            return f". If it is the one in {folder}, set the environment variable PYTHONPATH to {wire.HOME}/{folder}."
+            folder = path.parent.relative_to(sandbox_paths.SOURCE)
+            place = f"{sandbox_paths.HOME}/{folder}"
+            return f". If it is the one in {folder}, set the environment variable PYTHONPATH to {place}."
     return ". If a package provides it, add that package to the project's requirements.txt and deploy again."
 
 
@@ -209,9 +214,9 @@ def problem(error: BaseException, path: str, line: int | None = None) -> wire.Pr
         places.append((error.filename or path, error.lineno or 1))
         if _is_utf16(error.filename or path):
             message = "The file is saved as UTF-16, which Python cannot read. Save it as UTF-8."
-    theirs = [place for place in places if place[0].startswith(wire.HOME)]
+    theirs = [place for place in places if place[0].startswith(sandbox_paths.HOME)]
     if theirs and theirs[-1][0] != path:
-        message += f" (in {os.path.relpath(theirs[-1][0], wire.HOME)}, line {theirs[-1][1]})"
+        message += f" (in {os.path.relpath(theirs[-1][0], sandbox_paths.HOME)}, line {theirs[-1][1]})"
     line = next((number for name, number in reversed(theirs) if name == path), line)
     return wire.Problem(printable(message), line, printable(trace(error)))
 

@@ -17,7 +17,7 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
-from dagyard_core import wire
+from dagyard_core import sandbox_paths, wire
 
 Attempt = tuple[str, list[str], list[str]]  # A Python, more constraints, and the packages that may not be built.
 _SETTINGS = {"UV_CACHE_DIR": "/data/cache", "UV_SYSTEM_CERTS": "1", "UV_NO_CONFIG": "1", "UV_PYTHON_DOWNLOADS": "never"}
@@ -51,7 +51,7 @@ def _file(name: str, lines: Iterable[str]) -> str:
 
 def _enter(folder: str) -> None:
     os.environ.update(_SETTINGS)
-    os.chdir(os.path.join(wire.HOME, folder))
+    os.chdir(os.path.join(sandbox_paths.HOME, folder))
 
 
 def _strategy(options: Iterable[str]) -> list[str]:
@@ -165,7 +165,9 @@ def resolve(
 
 def install(lock: str, folder: str) -> wire.Resolved:
     _enter(folder)
-    shutil.rmtree(wire.BUILT, ignore_errors=True)
-    failure = _uv("venv", "--quiet", "--relocatable", "--system-site-packages", "--python", sys.executable, wire.BUILT)
-    arguments = ["--python", wire.BUILT, "--no-deps", "--compile-bytecode", *_strategy(lock.splitlines())]
+    shutil.rmtree(sandbox_paths.BUILT, ignore_errors=True)
+    failure = _uv(
+        "venv", "--quiet", "--relocatable", "--system-site-packages", "--python", sys.executable, sandbox_paths.BUILT
+    )
+    arguments = ["--python", sandbox_paths.BUILT, "--no-deps", "--compile-bytecode", *_strategy(lock.splitlines())]
     return wire.Resolved(failure=failure or _uv("pip", "install", *arguments, "-r", _file("dagyard-lock.txt", [lock])))

@@ -9,20 +9,20 @@ from collections.abc import Iterable
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
-from dagyard_core import wire
+from dagyard_core import sandbox_paths
 from dagyard_runner.working_copy import locked
 
 _RECORD = Path("/home/.dagyard-secret-files")
 
 
 def _is_ours(path: str) -> bool:
-    return os.path.islink(path) and os.readlink(path) == wire.SECRET_FILES + path
+    return os.path.islink(path) and os.readlink(path) == sandbox_paths.SECRET_FILES + path
 
 
 def place(encoded: str, revision: int) -> None:
     """A project's sandboxes share the links, and start side by side. The one with the newest `revision` decides."""
     for path, content in (files := json.loads(encoded)).items():
-        (kept := Path(wire.SECRET_FILES + path)).parent.mkdir(parents=True, exist_ok=True)
+        (kept := Path(sandbox_paths.SECRET_FILES + path)).parent.mkdir(parents=True, exist_ok=True)
         kept.write_bytes(base64.b64decode(content))
         kept.chmod(0o400)
     if not (files or _RECORD.exists()):
@@ -57,4 +57,4 @@ def _link(paths: Iterable[str]) -> None:
                 os.makedirs(os.path.dirname(path), exist_ok=True)
                 if os.path.lexists(path):
                     os.rename(path, f"{path}.replaced")
-                os.symlink(wire.SECRET_FILES + path, path)
+                os.symlink(sandbox_paths.SECRET_FILES + path, path)

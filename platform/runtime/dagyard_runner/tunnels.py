@@ -11,7 +11,7 @@ import threading
 from pathlib import Path
 from typing import Any
 
-from dagyard_core import wire
+from dagyard_core import sandbox_paths
 
 _TRUSTED = "/home/.dagyard-known-hosts"
 _PATIENCE = 15
@@ -41,7 +41,14 @@ def command(bastion: Any, host: str, port: int) -> tuple[str, ...]:
     answer = _kept(extra.get("private_key_passphrase") or bastion.password or "")
     asker = _kept(f"#!/bin/sh\nexec cat {answer}\n")
     return (
-        *("env", f"SSH_ASKPASS={asker}", "SSH_ASKPASS_REQUIRE=force", f"{wire.PROGRAMS}/bin/ssh", "-F", "none"),
+        *(
+            "env",
+            f"SSH_ASKPASS={asker}",
+            "SSH_ASKPASS_REQUIRE=force",
+            f"{sandbox_paths.PROGRAMS}/bin/ssh",
+            "-F",
+            "none",
+        ),
         *(f"-o{each}" for each in options),
         *(("-i", str(extra["key_file"])) if extra.get("key_file") else ()),
         *("-p", str(bastion.port or 22), "-l", bastion.login or "airflow", "-W", f"[{host}]:{port}"),

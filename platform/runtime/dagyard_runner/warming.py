@@ -14,7 +14,7 @@ from datetime import datetime
 from airflow import plugins_manager, templates
 from airflow.configuration import conf
 from airflow.models.dag import DAG, registered_dags
-from dagyard_core import wire
+from dagyard_core import sandbox_paths
 from dagyard_runner import logs
 
 _WARM = (
@@ -78,5 +78,5 @@ def list_folders() -> None:
     """Those on the path. Python lists one again when it changes, but never looks again for one that is missing."""
     importlib.util.find_spec("no module has this name")
     for folder in [folder for folder, finder in sys.path_importer_cache.items() if finder is None]:
-        if folder.startswith(wire.DISK):
+        if folder.startswith(sandbox_paths.DISK):
             del sys.path_importer_cache[folder]

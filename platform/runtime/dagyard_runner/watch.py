@@ -12,11 +12,11 @@ from importlib.util import source_from_cache
 from types import CodeType, FrameType
 from typing import Any
 
-from dagyard_core import wire
+from dagyard_core import sandbox_paths
 from dagyard_runner import libraries
 from dagyard_runner.working_copy import stamp
 
-_DISK = ("/tmp/", "/home/", "/data/", f"{wire.HOME}/")
+_DISK = ("/tmp/", "/home/", "/data/", f"{sandbox_paths.HOME}/")
 _OUTSIDE = frozenset({
     "socket.connect", "socket.getaddrinfo", "socket.gethostbyname", "socket.sendto", "sqlite3.connect",
     "subprocess.Popen", "os.system", "os.posix_spawn", "os.fork",
@@ -119,15 +119,15 @@ class Watch:
     def _read(self, path: Any, *, listing: bool) -> None:
         if not isinstance(path, str | bytes | os.PathLike):
             return
-        name = os.path.abspath(os.fsdecode(path)).replace("/usr/local/airflow", wire.HOME, 1)
+        name = os.path.abspath(os.fsdecode(path)).replace("/usr/local/airflow", sandbox_paths.HOME, 1)
         if not f"{name}/".startswith(_DISK):
             return
         self._on = False
-        deployed = name.replace(wire.HOME, wire.SOURCE, 1)
+        deployed = name.replace(sandbox_paths.HOME, sandbox_paths.SOURCE, 1)
         untouched = name != deployed and stamp(deployed) and (os.path.isdir(deployed) or stamp(deployed) == stamp(name))
         self.volatile |= listing or not untouched
         if untouched:
-            self.paths |= {os.path.relpath(each, wire.HOME) for each in (name, os.path.realpath(name))}
+            self.paths |= {os.path.relpath(each, sandbox_paths.HOME) for each in (name, os.path.realpath(name))}
         if untouched and not os.path.isdir(deployed):
             self._deployed_files[name] = stamp(name)
         self._on = True
@@ -145,7 +145,7 @@ class Watch:
 
 
 def _is_the_projects(code: CodeType) -> bool:
-    return code.co_filename.startswith(wire.HOME)
+    return code.co_filename.startswith(sandbox_paths.HOME)
 
 
 def _names_a_clock(code: CodeType) -> bool:
@@ -161,7 +161,7 @@ class Sought:
         self.names: set[str] = set()
 
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> None:
-        if path is None or any(str(folder).startswith((wire.HOME, "/usr/local/airflow")) for folder in path):
+        if path is None or any(str(folder).startswith((sandbox_paths.HOME, "/usr/local/airflow")) for folder in path):
             self.names.add(name.rpartition(".")[2])
 
 

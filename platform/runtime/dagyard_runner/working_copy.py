@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from dagyard_core import wire
+from dagyard_core import sandbox_paths
 
 _POPULATED = ".dagyard-populated"
 _CARRIED = ".dagyard-carried"
@@ -43,9 +43,9 @@ def populate(source: str | Path, copy: str | Path) -> None:
 
 def link_usual_paths(dags_folder: str) -> None:
     """Wherever a repository keeps its DAG folder and those beside it, Airflow's containers mount them in its home."""
-    dags = Path(os.path.relpath(dags_folder, wire.HOME))
+    dags = Path(os.path.relpath(dags_folder, sandbox_paths.HOME))
     beside = (
-        [dags.parent / path.name for path in Path(wire.SOURCE, dags.parent).iterdir() if path.is_dir()]
+        [dags.parent / path.name for path in Path(sandbox_paths.SOURCE, dags.parent).iterdir() if path.is_dir()]
         if dags.parent.parts
         else []
     )
@@ -53,7 +53,7 @@ def link_usual_paths(dags_folder: str) -> None:
         if Path(name) == target:
             continue
         with suppress(OSError):  # The project or a task has something there already.
-            os.symlink(target, link := f"{wire.HOME}/{name}")
+            os.symlink(target, link := f"{sandbox_paths.HOME}/{name}")
             os.utime(link, ns=(_OUR_LINK, _OUR_LINK), follow_symlinks=False)
 
 
@@ -68,8 +68,8 @@ def stamp(path: str | Path) -> tuple[int, int] | None:
 
 def is_written(name: str) -> bool:
     """Whether a task has changed or removed one of the deployment's files."""
-    deployed = f"{wire.SOURCE}/{name}"
-    return not os.path.isdir(deployed) and stamp(deployed) != stamp(f"{wire.HOME}/{name}")
+    deployed = f"{sandbox_paths.SOURCE}/{name}"
+    return not os.path.isdir(deployed) and stamp(deployed) != stamp(f"{sandbox_paths.HOME}/{name}")
 
 
 def _deploy_changed(old: Path, new: Path) -> bool:
