@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import gc
 import http.client
+import importlib
 import json
 import os
 import signal
@@ -61,6 +62,8 @@ def _listen(stack: ExitStack, data: config.DataFolder, host: str, port: int) -> 
 def _load_django() -> None:
     gc.disable()  # Until the forks: a collection leaves holes, and filling them copies the pages that they share.
     django.setup()
+    for name in ("psycopg_pool", "celery.app.amqp", "celery.events", "kombu.transport.redis"):  # Or each fork would.
+        importlib.import_module(name)
 
 
 def _share_memory() -> None:
