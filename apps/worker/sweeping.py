@@ -11,8 +11,10 @@ from typing import NoReturn
 
 from django.conf import settings
 from django.db import connection
+from django_scopes import scope
 
 from apps.deployments.models import Deployment
+from apps.environments import pruning
 from apps.projects.models import Project
 from apps.runs.xcoms import litter_sweep
 from dagyard import db
@@ -34,9 +36,14 @@ def _sweep_trees() -> None:
         shutil.rmtree(tree, ignore_errors=True)
 
 
-def _sweep_environments() -> None:
-    if strays := _strays(settings.DATA.environments, set(map(str, Project.objects.values_list("pk", flat=True)))):
+def sweep_environments() -> None:
+    home, projects = settings.DATA.environments, set(map(str, Project.objects.values_list("pk", flat=True)))
+    if strays := _strays(home, projects):
         folders.delete(toolchain.locate(), strays)
+    for own in (each for each in home.glob("*") if each.name in projects):
+        with scope(project=int(own.name)):
+            if old := pruning.set_aside(own):
+                folders.delete(toolchain.locate(), old)
 
 
 def keep_sweeping_trees() -> NoReturn:
@@ -56,5 +63,5 @@ class Sweeper:
             if time.monotonic() > self._due_at:
                 self._due_at = time.monotonic() + _HOUR
                 _sweep_trees()
-                _sweep_environments()
+                sweep_environments()
             return 0 if litter_sweep() else _PAUSE

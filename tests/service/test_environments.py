@@ -187,6 +187,32 @@ def test_a_run_keeps_its_packages_and_a_lost_environment_is_installed_again(inde
     assert shell(indexed.setenv(NEW="sandbox"), "acme") == "acme 2.0"
 
 
+def test_old_environments_are_deleted_unless_in_use_and_a_rollback_installs_them_again(project, server):
+    def deploy(version):
+        name, content = wheel("mine", f"{version}.0")
+        build(project, f"./{name}", **{name: content, "dags/dag.py": code(waits)})
+
+    def installed_after_a_sweep():
+        server.shell("from apps.worker.sweeping import sweep_environments; sweep_environments()")
+        found = server.data.glob("environments/*/*/lib/*/site-packages/mine-*.dist-info")
+        return sorted(int(each.name.removeprefix("mine-")[0]) for each in found)
+
+    waits = """
+        with DAG("dag", schedule=None):
+            task(lambda: wait_for("go"), task_id="wait")() >> BashOperator(task_id="run", bash_command="mine")
+    """
+    deploy(1)
+    run = project.trigger("dag").wait_for("wait", "running")
+    for version in range(2, 9):
+        deploy(version)
+    assert installed_after_a_sweep() == [1, 4, 5, 6, 7, 8]
+    project.set("go")
+    assert run.succeeded().xcom("run") == "mine 1.0"
+    project.own("POST", "/deployments/2/activate")
+    assert installed_after_a_sweep() == [1, 2, 4, 5, 6, 7, 8]
+    assert shell(project, "mine") == "mine 2.0"
+
+
 def test_what_code_imports_is_added_but_nothing_is_guessed(project):
     source = code("""
         from bs4 import BeautifulSoup
