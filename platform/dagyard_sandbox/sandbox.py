@@ -55,7 +55,7 @@ class Sandbox(ForkServer):
             Mount(tenant_folder(tenant_folder(disk / "work") / workspace.name), sandbox_paths.HOME, writable=True),
             *(Mount(tenant_folder(disk / name), f"/{name}", writable=True) for name in ("tmp", "home", "data")),
         ]
-        on_disk = tuple(f"{folder}/" for folder in sandbox_paths.DISK)  # The runner links those, from inside the walls.
+        on_disk = sandbox_paths.ON_DISK  # The runner links those, from inside the walls.
         links = {path: sandbox_paths.SECRET_FILES + path for path in files or () if not path.startswith(on_disk)}
         self._jail = Jail(toolchain, ["dagyard_runner"], mounts=mounts, egress=egress, ration=ration, links=links)
         super().__init__(self._jail.control)

@@ -16,7 +16,6 @@ from dagyard_core import sandbox_paths
 from dagyard_runner import libraries
 from dagyard_runner.working_copy import stamp
 
-_DISK = ("/tmp/", "/home/", "/data/", f"{sandbox_paths.HOME}/")
 _OUTSIDE = frozenset({
     "socket.connect", "socket.getaddrinfo", "socket.gethostbyname", "socket.sendto", "sqlite3.connect",
     "subprocess.Popen", "os.system", "os.posix_spawn", "os.fork",
@@ -120,7 +119,7 @@ class Watch:
         if not isinstance(path, str | bytes | os.PathLike):
             return
         name = os.path.abspath(os.fsdecode(path)).replace("/usr/local/airflow", sandbox_paths.HOME, 1)
-        if not f"{name}/".startswith(_DISK):
+        if not f"{name}/".startswith(sandbox_paths.ON_DISK):
             return
         self._on = False
         deployed = name.replace(sandbox_paths.HOME, sandbox_paths.SOURCE, 1)
